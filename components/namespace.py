@@ -2,32 +2,28 @@
 
 import pulumi
 
-from trainstack.hardware.resources import quantities
-from trainstack.plan.quota import namespace_quota
+from trainstack.objects.access import namespace_manifest, quota_manifest, secret_manifest, service_account_manifest
 from trainstack.plan.site import Site
 from trainstack.spec.environment import Secret, ServiceAccount
 
-from .objects import declare, manifest, present
+from .objects import declare
 
 
 def declare_namespace(site: Site, parent: pulumi.Resource) -> list[pulumi.Resource]:
     namespace = site.environment.cluster.namespace
     if namespace.existing:
         return []
-    # Deleting a namespace deletes every claim in it. It has no labels of ours, so that stacks can share it.
-    return [declare(manifest("v1", "Namespace", namespace.name), parent, retain_on_delete=not namespace.disposable)]
+    # Deleting a namespace deletes every claim in it.
+    return [declare(namespace_manifest(site), parent, retain_on_delete=not namespace.disposable)]
 
 
 def declare_quota(site: Site, parent: pulumi.Resource) -> None:
-    if hard := {f"requests.{name}": amount for name, amount in quantities(namespace_quota(site)).items()}:
-        declare(manifest("v1", "ResourceQuota", f"{site.id}-pools", site.namespace, spec={"hard": hard}), parent)
+    if quota := quota_manifest(site):
+        declare(quota, parent)
 
 
 def declare_service_account(name: str, spec: ServiceAccount, site: Site, parent: pulumi.Resource) -> pulumi.Resource:
-    roles = {"eks.amazonaws.com/role-arn": spec.iam_role, "iam.gke.io/gcp-service-account": spec.google_service_account}
-    return declare(
-        manifest("v1", "ServiceAccount", name, site.namespace, annotations=spec.annotations | present(roles)), parent
-    )
+    return declare(service_account_manifest(name, spec, site), parent)
 
 
 def declare_secret(name: str, spec: Secret, site: Site, parent: pulumi.Resource) -> pulumi.Resource:
@@ -36,4 +32,4 @@ def declare_secret(name: str, spec: Secret, site: Site, parent: pulumi.Resource)
         return pulumi.Config(namespace or None).require_secret(key)
 
     data = {key: value(source) for key, source in spec.keys.items()}
-    return declare(manifest("v1", "Secret", name, site.namespace, type=spec.type, stringData=data), parent)
+    return declare(secret_manifest(name, spec, site, data), parent)

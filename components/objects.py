@@ -1,6 +1,7 @@
 """Declaring a Kubernetes object from its manifest, through the provider's typed class where it has one."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -8,11 +9,10 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.apiextensions import CustomResource
 
-Manifest = dict[str, Any]
+from trainstack.objects.manifest import Manifest
 
-SKIP_AWAIT = {"pulumi.com/skipAwait": "true"}
-# An object can outlive its stack, or drop out of the state in an interrupted update. Whoever takes it up again could
-# change nothing in it if its fields belonged to one of Pulumi's random managers.
+# An object can outlive its stack, or drop out of the state in an interrupted update. Server-side apply would conflict
+# on adopting it again if its fields belonged to one of Pulumi's randomly named field managers.
 _FIXED_MANAGER = {"pulumi.com/patchFieldManager": "trainstack"}
 
 _BUILT_IN = {
@@ -29,22 +29,11 @@ _BUILT_IN = {
 }
 
 
-def manifest(api_version: str, kind: str, name: str, namespace: str | None = None, /, **rest: Any) -> Manifest:
-    """`labels` and `annotations` go into the metadata, and the other keywords beside it."""
-    metadata = {"name": name, "namespace": namespace, **{key: rest.pop(key, None) for key in ("labels", "annotations")}}
-    return {"apiVersion": api_version, "kind": kind, "metadata": present(metadata), **rest}
-
-
-def present(fields: dict[str, Any]) -> Manifest:
-    """Without the fields that are None or an empty collection, which server-side apply would refuse or fight over."""
-    return {key: value for key, value in fields.items() if value is not None and value != {} and value != []}
-
-
 def declare(obj: Manifest, parent: pulumi.Resource, name: str | None = None, **options: Any) -> pulumi.CustomResource:
     """`name` is its Pulumi name, by default the object's. `options` are those of ResourceOptions."""
     name = name or obj["metadata"]["name"]
     if "ignore_changes" not in options:
-        # Not for a frozen one, which is taken up by its name alone: under its first manager that would empty it.
+        # Skip submitted runs: applying a name-only manifest as the same field manager erases their fields.
         annotations = obj["metadata"].get("annotations", {}) | _FIXED_MANAGER
         obj = obj | {"metadata": obj["metadata"] | {"annotations": annotations}}
     opts = pulumi.ResourceOptions(parent=parent, **options)
@@ -53,6 +42,13 @@ def declare(obj: Manifest, parent: pulumi.Resource, name: str | None = None, **o
         return CustomResource(name, obj["apiVersion"], obj["kind"], obj.get("spec"), obj["metadata"], opts)
     fields = {_snake_case(key): value for key, value in obj.items() if key not in ("apiVersion", "kind", "status")}
     return typed(name, opts=opts, **fields)
+
+
+def declare_in_order(objects: Iterable[Manifest], parent: pulumi.Resource, **options: Any) -> None:
+    """Each depends on the one before."""
+    earlier: list[pulumi.Resource] = []
+    for obj in objects:
+        earlier = [declare(obj, parent, depends_on=earlier, **options)]
 
 
 @cache

@@ -7,13 +7,14 @@ import pulumi
 
 from trainstack import definitions
 from trainstack.kube import Kube, Unreachable
+from trainstack.objects.manifest import SKIP_AWAIT, Manifest
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
 from trainstack.runs.observe import connect
 from trainstack.spec import environment
 from trainstack.upstream import operator_manifests
 
-from .objects import SKIP_AWAIT, Manifest, declare
+from .objects import declare
 from .program import as_run_error, is_offline
 
 # Everything else is stage 1. Pulumi waits for a Deployment to be ready, and so the jobs do. An APIService that nothing

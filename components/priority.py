@@ -2,10 +2,11 @@
 
 import pulumi
 
+from trainstack.objects.access import priority_manifest
 from trainstack.plan.site import Site
 from trainstack.spec.environment import Priority
 
-from .objects import declare, manifest, present
+from .objects import declare
 
 
 class TrainingPriority(pulumi.ComponentResource):
@@ -15,8 +16,7 @@ class TrainingPriority(pulumi.ComponentResource):
         super().__init__("trainstack:priority:TrainingPriority", name, None, opts)
         self.class_name = name if spec.existing else site.cluster_wide(name)
         if not spec.existing:
-            fields = {"value": spec.value, "preemptionPolicy": spec.preemption_policy, "description": spec.description}
-            obj = manifest("scheduling.k8s.io/v1", "PriorityClass", self.class_name, **present(fields))
-            # Kubernetes lets neither change. Running pods keep the value that they started with.
+            obj = priority_manifest(self.class_name, spec)
+            # Both fields are immutable. Running pods keep the value that they started with.
             declare(obj, self, replace_on_changes=["value", "preemptionPolicy"], delete_before_replace=True)
         self.register_outputs({"className": self.class_name})

@@ -11,13 +11,14 @@ from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
 from pulumi.runtime.settings import get_monitor
 
 from trainstack import names
+from trainstack.objects.manifest import manifest
 from trainstack.plan.site import Site
 from trainstack.problems import Failure
 from trainstack.runs.deployed import Deployed
 from trainstack.runs.ledger import ledger_name
 from trainstack.runs.record import OBJECT_KINDS, Record, disposable_objects, owned_objects, receipt
 
-from .objects import declare, manifest
+from .objects import declare
 
 _TYPE = "trainstack:runs:Records"
 _TRUE = ("1", "true")

@@ -8,8 +8,9 @@ import pulumi_kubernetes
 
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
-from trainstack.plan.stack import OPERATOR_OF_KIND, Plan, plan_stack
+from trainstack.plan.stack import Plan, plan_stack
 from trainstack.problems import Refused, errors
+from trainstack.recipes import KINDS
 from trainstack.runs.decide import Decision
 from trainstack.runs.observe import context_of
 from trainstack.runs.record import Record, record_of
@@ -17,7 +18,7 @@ from trainstack.runs.review import review
 from trainstack.runs.state import Seen
 from trainstack.spec.stack import Stack
 
-from .device_plugins import EfaDevicePlugin, NeuronDevicePlugin, NvidiaDevicePlugin
+from .device_plugins import COMPONENT_OF_PLUGIN
 from .jobs.kinds import COMPONENT_OF_KIND, run_outputs
 from .namespace import declare_namespace, declare_quota, declare_secret, declare_service_account
 from .node_pool import NodePool
@@ -27,8 +28,6 @@ from .program import View, as_run_error, look
 from .queue import Queue, QueuePools
 from .records import Records
 from .storage import Volume
-
-_PLUGINS = {plugin.plugin: plugin for plugin in (NvidiaDevicePlugin, EfaDevicePlugin, NeuronDevicePlugin)}
 
 
 class TrainingStack(pulumi.ComponentResource):
@@ -79,7 +78,7 @@ class TrainingStack(pulumi.ComponentResource):
         for name, pool in site.pools.items():
             parts[f"pools/{name}"] = NodePool(name, pool.spec, site, occupied, self._options(()))
             for plugin in pool.plugins:
-                _PLUGINS[plugin](name, pool.spec, site, self._options([f"pools/{name}"]))
+                COMPONENT_OF_PLUGIN[plugin](name, pool.spec, site, self._options([f"pools/{name}"]))
         for name, volume in declared.volumes.items():
             parts[f"volumes/{name}"] = Volume(name, volume, site, self._options(()))
         for name, priority in declared.priorities.items():
@@ -108,7 +107,7 @@ class TrainingStack(pulumi.ComponentResource):
         for run in runs:
             record = run.record if isinstance(run, Seen) else records[run.name]
             # Kueue's webhook sees every job, queued or not.
-            operators = filter(None, (OPERATOR_OF_KIND.get(record.kind), "kueue"))
+            operators = filter(None, (KINDS[record.kind].becomes.operator, "kueue"))
             options = self._options([*record.uses, *(f"operators/{name}" for name in operators)])
             job = COMPONENT_OF_KIND[record.kind](record.job, run, self._site, opts=options)
             if isinstance(run, Run):

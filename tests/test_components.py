@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from tests.builders import KARPENTER, ROOT, Files
+from tests.recipes.samples import SAMPLES
 from trainstack import render
 
 # Writes down each resource's URN, less stack and project: the types of its ancestors and its own, then its name.
@@ -26,14 +27,6 @@ OPERATOR = {
     "kind": "Deployment",
     "metadata": {"name": "mpi-operator"},
     "spec": {"template": {"spec": {"containers": [{"name": "main", "image": "upstream"}]}}},
-}
-KINDS = {
-    "batch": {"nodes": 2},
-    "axolotl": {"command": None, "files": {"config.yaml": "base_model: gpt2"}},
-    "pytorch": {"command": ["torchrun", "train.py"]},
-    "mpi": {},
-    "nccl-test": {"command": None},
-    "storage-benchmark": {"command": None, "benchmark": {"input": "/data"}},
 }
 
 
@@ -59,7 +52,7 @@ def test_tokens_names_and_parents_do_not_change(files):
         token={"secure": "v1:x"},
         queues={"main": {"quota": {"gpu": {"nodes": 4}}, "default": True}},
     )
-    for kind, keys in KINDS.items():
+    for kind, keys in SAMPLES.items():
         files.write_job(kind, kind=kind, mounts={"/data": "shared"}, output="/data", **keys)
     program = (files.directory / "__main__.py").read_text() + (
         # `render` installs no operator, and a stack has one platform.

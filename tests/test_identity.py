@@ -3,7 +3,7 @@
 import pytest
 
 from tests.builders import ENVIRONMENT
-from trainstack.spec.jobs import KINDS
+from trainstack.recipes import KINDS
 
 COMMON = {
     "nodes": 2,
@@ -101,7 +101,7 @@ def test_the_environment_renames_nothing(files):
     before = files.write_job(kind="nccl-test", command=None).run()
     pool = ENVIRONMENT["pools"]["gpu"] | {"machine": "p5.48xlarge", "nodes": 9}
     after = files.write_stack(pools={"gpu": pool}).run()
-    assert (after.name, before.workers.count, after.workers.count) == (before.name, 4, 9)
+    assert (after.name, before.primary.count, after.primary.count) == (before.name, 4, 9)
 
 
 def test_a_new_value_in_a_sweep_adds_only_its_own_runs(files):

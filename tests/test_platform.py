@@ -7,21 +7,17 @@ import threading
 
 import pytest
 
-from components.node_pool.compute_class import compute_class
-from components.node_pool.karpenter import karpenter_objects
-from components.storage import pod_volume
 from tests.builders import ENVIRONMENT, KARPENTER, SHARED
 from tests.generated.snapshots import snapshot
 from trainstack.hardware.allocatable import allocatable
 from trainstack.hardware.machines import table
-from trainstack.plan.pools import tolerations
 from trainstack.plan.quota import queue_quota
 from trainstack.plan.site import Site
 from trainstack.problems import Failure
 from trainstack.spec.environment import Environment, Operator
 from trainstack.spec.quantities import GI, MI
-from trainstack.spec.volumes import GcsFuse
 from trainstack.upstream import operator_manifests
+from trainstack.volumes.gcsfuse import GcsFuse
 
 GPU = ENVIRONMENT["pools"]["gpu"]
 GKE = {"platform": "gke", "context": "demo"}
@@ -29,6 +25,10 @@ GKE = {"platform": "gke", "context": "demo"}
 
 def existing(**selector):
     return {"kind": "existing", "selector": selector or {"a": "b"}}
+
+
+def objects_of(pool):
+    return [each.manifest for each in pool.provisioner.objects(pool, ())]
 
 
 def pool_of(project="demo", sections=None, **keys):
@@ -82,20 +82,20 @@ def test_a_plugin_takes_its_regions_image_or_the_given_one_and_tolerates_its_poo
 @pytest.mark.parametrize(("machine", "efa"), [("g6.8xlarge", 1), ("p5.48xlarge", 32), ("g6.xlarge", 0)])
 def test_every_karpenter_node_has_all_its_efa_interfaces(machine, efa):
     pool = pool_of(machine=machine)
-    interfaces = karpenter_objects(pool, pool.spec.provisioner)[0]["spec"].get("networkInterfaces", ())
+    interfaces = objects_of(pool)[0]["spec"].get("networkInterfaces", ())
     assert [each["networkCardIndex"] for each in interfaces if each["interfaceType"] == "efa-only"] == list(range(efa))
 
 
 def test_karpenter_stops_at_the_pools_size_and_learns_of_hugepages_by_an_overlay():
     pool = pool_of(provisioner=KARPENTER | {"nodeOverlay": True})
-    _, nodes, overlay = karpenter_objects(pool, pool.spec.provisioner)
+    _, nodes, overlay = objects_of(pool)
     assert nodes["spec"]["limits"] == {"cpu": "384", "nvidia.com/gpu": "32"}
     assert overlay["spec"]["capacity"] == {"hugepages-2Mi": "10256Mi"}
 
 
 def test_a_compute_class_avoids_the_names_that_gke_keeps():
     pool = pool_of("gke-lab", {"cluster": GKE}, machine="g2-standard-8", provisioner={"kind": "compute-class"})
-    name = compute_class(pool, pool.spec.provisioner)["metadata"]["name"]
+    name = objects_of(pool)[0]["metadata"]["name"]
     assert pool.selector == {"cloud.google.com/compute-class": name} and name == "x-gke-lab-dev-gpu"
 
 
@@ -110,14 +110,14 @@ def test_a_compute_class_avoids_the_names_that_gke_keeps():
 )
 def test_a_stack_that_selects_anothers_nodes_tolerates_their_flavor(theirs, selector):
     taint = pool_of("platform", provisioner=theirs).own_taint.model_dump() | {"operator": "Equal"}
-    assert taint in tolerations(pool_of("team", provisioner=existing(**selector)))
-    assert taint not in tolerations(pool_of("team", provisioner=existing(group="other")))
+    assert taint in pool_of("team", provisioner=existing(**selector)).tolerations
+    assert taint not in pool_of("team", provisioner=existing(group="other")).tolerations
 
 
 def test_a_bucket_on_the_host_network_is_inline_with_the_pods_identity():
     bucket = GcsFuse(bucket="runs", preset="training", persistent=True, options=("metadata-cache:ttl-secs:60",))
-    assert pod_volume("runs", bucket, False) == {"persistentVolumeClaim": {"claimName": "runs"}}
-    attributes = pod_volume("runs", bucket, True)["csi"]["volumeAttributes"]
+    assert bucket.pod_source("runs", False) == {"persistentVolumeClaim": {"claimName": "runs"}}
+    attributes = bucket.pod_source("runs", True)["csi"]["volumeAttributes"]
     assert attributes["hostNetworkPodKSA"] == "true"
     assert [each for each in attributes["mountOptions"].split(",") if ":ttl-secs" in each] == [bucket.options[0]]
 
@@ -126,7 +126,7 @@ def test_only_the_pods_that_mount_a_bucket_leave_room_for_its_sidecar(files):
     pools = {"gpu": {"machine": "g2-standard-8", "nodes": 1, "provisioner": {"kind": "compute-class"}}}
     files.write_stack(cluster=GKE, pools=pools, volumes={"logs": {"kind": "gcsfuse", "bucket": "logs"}})
     run = files.write_job(kind="mpi", launcher={"mounts": {"/logs": "logs"}}).run()
-    assert run.launcher.injected and not run.workers.injected
+    assert run.role("launcher").injected and not run.primary.injected
 
 
 def test_quota_covers_every_resource_and_launchers_come_on_top(files):

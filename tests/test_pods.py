@@ -5,11 +5,11 @@ import re
 
 import pytest
 
-from components.jobs.manifests import companion_manifests, job_manifest
-from components.jobs.pod import escaped
 from tests.builders import ENVIRONMENT, KARPENTER
+from trainstack.objects.runs import companion_manifests, job_manifest
 from trainstack.runs.record import record_of
 from trainstack.spec.quantities import GI, MI
+from trainstack.workloads.pod import escaped
 
 OUTPUT = {"mounts": {"/out": "shared"}, "output": "/out"}
 
@@ -17,7 +17,7 @@ OUTPUT = {"mounts": {"/out": "shared"}, "output": "/out"}
 def objects(files, /, **keys):
     plan = files.write_job(**keys).plan()
     (run,) = plan.runs
-    return job_manifest(run, record_of(run, plan.site), plan.site), *companion_manifests(run, plan.site)
+    return job_manifest(run, record_of(run, plan.site).to_json(), plan.site), *companion_manifests(run, plan.site)
 
 
 def pod(job, role="Worker"):
@@ -196,7 +196,7 @@ def test_a_pod_reserves_its_peak(files):
         "sidecars": [{"name": "s", "cpu": 1, "memory": "1Gi"}],
         "init": [{"name": "i", "cpu": 8, "memory": "64Mi"}],
     }
-    requests = files.write_job(cpu=2, memory="512Mi", **steps).run().workers.requests
+    requests = files.write_job(cpu=2, memory="512Mi", **steps).run().primary.requests
     assert (requests["cpu"], requests["memory"]) == (9000, GI + 512 * MI)
 
 

@@ -70,7 +70,7 @@ def test_content_arrives_as_typed_and_the_target_keeps_what_is_its_own(two):
     }
     assert written["weights.bin"] == b"\xff\0\r\n"
     assert os.access(two.directory / "jobs/prod/train/lib/go.sh", os.X_OK)
-    assert (two.run("prod").content, two.run("prod").workers.count) == (two.run().content, 2)
+    assert (two.run("prod").content, two.run("prod").primary.count) == (two.run().content, 2)
     assert (two.directory / "Pulumi.prod.yaml").read_bytes() == stack_file
 
 

@@ -6,9 +6,9 @@ import yaml
 from jsonschema import Draft7Validator
 
 from tests.builders import ENVIRONMENT, KARPENTER, ROOT, job
+from trainstack.recipes import KINDS
 from trainstack.scaffold import TEMPLATES
 from trainstack.spec.environment import Environment
-from trainstack.spec.jobs import KINDS
 from trainstack.spec.schema import job_schema, stack_schema
 
 JOB, STACK = Draft7Validator(job_schema()), Draft7Validator(stack_schema())

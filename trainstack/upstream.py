@@ -10,12 +10,11 @@ from typing import Any
 
 import yaml
 
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.identity import digest
 from trainstack.problems import Failure
 from trainstack.spec.document import FastLoader
 from trainstack.spec.environment import Operator, OperatorName
-
-Manifest = dict[str, Any]
 
 SOURCES: dict[OperatorName, str] = {
     "pytorch": "https://raw.githubusercontent.com/kubeflow/trainer/v1.9.3/manifests",

@@ -1,1 +1,1 @@
-"""One pod builder, and one small module for each Kubernetes kind that a run becomes."""
+"""The components of runs."""

@@ -5,20 +5,23 @@ from typing import ClassVar
 import pulumi
 
 from trainstack.checks.preflight import preflight
+from trainstack.objects.manifest import Manifest, manifest
+from trainstack.objects.runs import JOB_ANNOTATIONS, companion_manifests, job_manifest, tensorboard_name
 from trainstack.plan.jobs import TENSORBOARD_PORT
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.plan.stack import plan_stack
 from trainstack.problems import Refused, errors
+from trainstack.recipes import KINDS
+from trainstack.recipes.base import Recipe
 from trainstack.runs.record import Record, object_kind, record_of
 from trainstack.runs.state import Seen
 from trainstack.spec.document import Document
 from trainstack.spec.files import Files
-from trainstack.spec.jobs import Job
+from trainstack.spec.job_file import Job
 from trainstack.spec.stack import JobFolder, JobSource, Stack
 
-from ..objects import Manifest, declare, manifest
-from .manifests import JOB_ANNOTATIONS, companion_manifests, job_manifest, tensorboard_name
+from ..objects import declare
 
 # A run never changes once submitted, whatever a new release or a new environment would render.
 _FROZEN = ["metadata", "spec", "data", "binaryData", "immutable"]
@@ -47,14 +50,14 @@ class TrainingJob(pulumi.ComponentResource):
         if isinstance(run, Seen):
             *companions, job = _stand_ins(run, site)
         else:
-            companions, job = companion_manifests(run, site), job_manifest(run, self.record, site)
+            companions, job = companion_manifests(run, site), job_manifest(run, self.record.to_json(), site)
         first = [declare(companion, self, ignore_changes=_FROZEN) for companion in companions]
         self.job = declare(job, self, ignore_changes=_FROZEN, depends_on=first)
         self.run_name = self.record.run
         self.register_outputs(run_outputs(self.record, site))
 
     def _plan_alone(self, name: str, spec: Job, site: Site, files: Files) -> Run:
-        if spec.kind != self.kind or spec.matrix or spec.after:
+        if not isinstance(spec, Recipe) or spec.kind != self.kind or spec.matrix or spec.after:
             raise pulumi.RunError(f"{type(self).__name__} {name} takes a {self.kind} job without matrix or after")
         folder = JobFolder(spec, spec, files, JobSource(name, Document(f"<job {name}>")))
         plan = plan_stack(Stack(site.project, site.stack, site.environment, {name: folder}))
@@ -102,4 +105,9 @@ class NcclTestJob(TrainingJob):
     kind = "nccl-test"
 
 
-COMPONENT_OF_KIND = {component.kind: component for component in TrainingJob.__subclasses__()}
+_EXPORTED = {component.kind: component for component in TrainingJob.__subclasses__()}
+# A recipe without a class above gets one that is named in the same way, since the name is its Pulumi type.
+COMPONENT_OF_KIND: dict[str, type[TrainingJob]] = {
+    kind: _EXPORTED.get(kind) or type(f"{recipe.__name__}Job", (TrainingJob,), {"kind": kind})
+    for kind, recipe in KINDS.items()
+}

@@ -5,7 +5,7 @@ import pytest
 from tests.builders import ROOT
 from tests.checks.stacks import AXOLOTL, GKE, MPI, OUTPUT, TORCH, Case, box, karpenter, pod, pool, volume
 from trainstack.checks.preflight import preflight
-from trainstack.plan.pools import HOSTNAME, ZONE
+from trainstack.hardware.labels import HOSTNAME, ZONE
 from trainstack.plan.stack import plan_stack
 from trainstack.spec.load import load_stack
 

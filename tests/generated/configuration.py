@@ -3,8 +3,9 @@
 import json
 from inspect import cleandoc
 
+from trainstack.recipes import KINDS
 from trainstack.spec.environment import Environment
-from trainstack.spec.jobs import KINDS, Job
+from trainstack.spec.job_file import Job
 
 HEAD = """\
 # Configuration reference

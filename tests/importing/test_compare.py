@@ -45,13 +45,13 @@ SLIPS = [
 
 @pytest.mark.parametrize(("file", "key", "value", "field"), SLIPS)
 def test_a_slip_is_shown_as_not_carried_over(files, monkeypatch, file, key, value, field):
-    settle = importing.settle
+    finish = importing.finish
 
     def slipping(draft):
-        settle(draft)
+        finish(draft)
         draft.keys = {name: item for name, item in (draft.keys | {key: value}).items() if item is not None}
 
-    monkeypatch.setattr(importing, "settle", slipping)
+    monkeypatch.setattr(importing, "finish", slipping)
     text = (MANIFESTS / file).read_text()
     assert field in lost(imported(files, text.split("---")[0] if file == MPI else text, write=False).jobs[0])
 

@@ -5,7 +5,6 @@ import random
 from dataclasses import dataclass, field
 
 from trainstack.hardware.resources import CPU, DISK, EFA, HUGEPAGES, MEMORY
-from trainstack.plan.simulated import simulated_name
 from trainstack.plan.site import Site
 from trainstack.spec.environment import Environment
 from trainstack.spec.quantities import MI
@@ -116,7 +115,7 @@ def _resources(draw, case, pool, sharing):
 
 
 def _placement(draw, case, pool):
-    named = [simulated_name(pool, index) for index in range(pool.spec.nodes + 1) if draw.random() < 0.8] or ["none"]
+    named = [pool.simulated_name(index) for index in range(pool.spec.nodes + 1) if draw.random() < 0.8] or ["none"]
     operator = draw.choice(("Gt", "Lt", "In", "NotIn"))
     options = (
         {"onePerNode": True},

@@ -7,7 +7,6 @@ from trainstack.checks.codes import GROUPS
 from trainstack.checks.preflight import preflight
 from trainstack.kube import collection, path_of
 from trainstack.local import rehearsal
-from trainstack.plan.pools import tolerations
 from trainstack.plan.stack import plan_stack
 from trainstack.render import render
 from trainstack.spec.load import load_stack
@@ -80,7 +79,7 @@ def _daemons(pool, namespace):
     pod = {
         "containers": [{"name": "agent", "image": "example.com/agent:1", "resources": {"requests": requests}}],
         "nodeSelector": pool.selector,
-        "tolerations": tolerations(pool),
+        "tolerations": pool.tolerations,
     }
     labels = {"daemons": pool.name}
     return {

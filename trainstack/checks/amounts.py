@@ -1,56 +1,37 @@
-"""Amounts that fit a node and are wrong all the same: hugepages, Neuron devices, small limits and shared memory."""
+"""Amounts that fit a node and are wrong all the same: hugepages, small limits and shared memory."""
 
 from trainstack.checks.finding import Finding, Findings
-from trainstack.checks.fit import about, machine_and_pool
+from trainstack.checks.fit import about
 from trainstack.hardware.resources import CPU, HUGEPAGES, MEMORY
-from trainstack.plan.pools import PoolPlan
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.spec.containers import SizeRange
 from trainstack.spec.document import KeyPath, show_path
-from trainstack.spec.pools import Karpenter
 from trainstack.spec.quantities import MI, to_bytes
-from trainstack.spec.volumes import Scratch
 from trainstack.spec.written import holders
 
 _LEAST_MEMORY = 16 * MI
-_TRN1 = ("trn1.32xlarge", "trn1n.32xlarge")
-# The devices of a trn1 are a torus, of which only these parts are connected.
-_TRN1_COUNTS = (1, 4, 8, 16)
 
 
 def amounts(run: Run, site: Site) -> Findings:
-    devices = run.workers.main.requests.get(run.workers.pool.accelerator or "", 0)
-    yield from _hugepages(run, site)
-    yield from _neuron_count(run.workers.pool, devices)
+    devices = run.primary.devices
+    yield from _hugepages(run)
     yield from _small_limits(run, devices)
     yield from _shared_memory(run, site)
 
 
-def _hugepages(run: Run, site: Site) -> Findings:
-    pool, size = run.workers.pool, run.workers.main.requests.get(HUGEPAGES)
+def _hugepages(run: Run) -> Findings:
+    size = run.primary.main.requests.get(HUGEPAGES)
     if not size:
         return
     if size % (2 * MI):
         edit = f"set hugepages: {size // (2 * MI) * 2 or 2}Mi"
         yield Finding("hugepages", ("hugepages",), f"{run.spec.hugepages} is not a whole number of 2Mi pages", edit)
-    provisioner = pool.spec.provisioner
-    if isinstance(provisioner, Karpenter) and not provisioner.node_overlay and site.platform != "local":
-        message = f"Karpenter knows of no hugepages on {machine_and_pool(pool)}, so it launches no node for this pod"
-        fix = f"turn on its NodeOverlay gate and set trainstack:pools.{pool.name}.provisioner.nodeOverlay: true"
-        yield Finding("hugepages", ("hugepages",), message, "remove hugepages", fix)
-
-
-def _neuron_count(pool: PoolPlan, devices: int) -> Findings:
-    if 0 < devices < 16 and devices not in _TRN1_COUNTS and pool.machine.name.endswith(_TRN1):
-        edit = f"set accelerators: {next(count for count in _TRN1_COUNTS if count > devices)}"
-        message = f"asks for {devices}, but {machine_and_pool(pool)} hands out 1, 4, 8 or 16 connected devices"
-        yield Finding("neuron-count", ("accelerators",), message, edit)
 
 
 def _small_limits(run: Run, devices: int) -> Findings:
     for resource, least in ((CPU, 100), (MEMORY, 128 * MI)):
-        if devices and 0 < (limit := run.workers.main.limits.get(resource, 0)) < least:
+        if devices and 0 < (limit := run.primary.main.limits.get(resource, 0)) < least:
             meant = str(limit) if resource == CPU else f"{max(1, round(limit / MI))}Gi"
             message = f"limits a pod with {devices} accelerators to {about(resource, limit)}"
             yield Finding("small-limit", (resource,), message, f"if the unit slipped, set {resource}: {meant}")
@@ -63,12 +44,12 @@ def _small_limits(run: Run, devices: int) -> Findings:
 
 
 def _shared_memory(run: Run, site: Site) -> Findings:
-    spec, size, limit = run.spec, run.spec.shared_memory, run.workers.main.limits.get(MEMORY)
+    spec, size, limit = run.spec, run.spec.shared_memory, run.primary.main.limits.get(MEMORY)
     path: KeyPath = ("sharedMemory",)
     if mount := spec.mounts.get("/dev/shm"):
         path, volume = ("mounts", "/dev/shm"), site.environment.volumes[mount.volume]
-        size = volume.size if isinstance(volume, Scratch) else None
-        if not (volume.memory if isinstance(volume, Scratch) else volume.kind == "host-path"):
+        in_memory, size = volume.as_shared_memory
+        if not in_memory:
             yield Finding("shared-memory", path, f"{mount.volume} is not in memory", f"remove {show_path(path)}")
     if size and to_bytes(size) <= 64 * MI:
         message = f"{size} of /dev/shm is too little for NCCL and for data loaders, which die of a bus error"

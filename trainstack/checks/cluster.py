@@ -1,8 +1,12 @@
 """What the declared platform, region and version of the cluster allow."""
 
-import re
+from __future__ import annotations
 
-from trainstack.plan.site import Site
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from trainstack.plan.site import Site
 
 CLOUDS = {"eks": "aws", "gke": "gcp"}
 

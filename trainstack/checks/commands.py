@@ -1,17 +1,13 @@
-"""What the author wrote to be run: its words, the files that they name, and what each kind needs."""
+"""What the author wrote to be run: its words, and the files that they name."""
 
 import posixpath
 import re
 
-from trainstack.checks.axolotl import axolotl
 from trainstack.checks.finding import Finding, Findings
-from trainstack.plan.run import Run
-from trainstack.plan.site import Site
-from trainstack.plan.storage import mount_holding
 from trainstack.problems import nearest
-from trainstack.spec.containers import Step
+from trainstack.spec.containers import Step, mount_holding
 from trainstack.spec.document import KeyPath
-from trainstack.spec.jobs import Axolotl, Batch, Job, Mpi, NcclTest, PyTorch
+from trainstack.spec.job_file import Job
 from trainstack.spec.stack import JobFolder, Stack
 from trainstack.spec.written import containers, written_env, written_words
 
@@ -31,16 +27,7 @@ _LONGEST_WORD = 128 * 1024 - 1  # Linux's MAX_ARG_STRLEN
 
 def commands(job: JobFolder, stack: Stack) -> Findings:
     spec = job.spec
-    if isinstance(spec, Mpi) and not (spec.command or spec.args or spec.launcher.command or spec.own_ssh):
-        yield Finding("no-command", ("command",), "mpirun has no program to start", "add the command of each rank")
-    if isinstance(spec, PyTorch) and spec.min_nodes and spec.min_nodes > (nodes := spec.nodes or 1):
-        message = f"{spec.min_nodes} is more than the job's {nodes} nodes, so training never starts"
-        yield Finding("ranks", ("minNodes",), message, f"set minNodes: {nodes}")
-    if isinstance(spec, Batch) and spec.completions and spec.completions < (nodes := spec.nodes or 1):
-        message = f"only {spec.completions} of the job's {nodes} pods would ever start"
-        yield Finding("ranks", ("completions",), message, f"set nodes: {spec.completions}")
-    if isinstance(spec, Axolotl):
-        yield from axolotl(spec, job.files)
+    yield from spec.check_job(job)
     for at, container in containers(spec):
         yield from _missing_files((*at, "workingDir"), container.working_dir or "", job)
         yield from _as_words(at, container)
@@ -122,12 +109,3 @@ def _unfit_text(path: KeyPath, name: str, text: str) -> Findings:
         message = "holds what looks like a credential, which would be in git, in Pulumi's state and in the pod's spec"
         edit = "revoke it, add a new one to trainstack:secrets, and pass that as a variable with secret and key"
         yield Finding("plain-secret", path, message, edit)
-
-
-def needs_nvidia(run: Run, site: Site) -> Findings:
-    machine = run.workers.pool.machine
-    if isinstance(run.spec, NcclTest) and machine.accelerator != "nvidia":
-        message = f"NCCL runs on NVIDIA GPUs, and {machine.name} has none"
-        yield Finding("needs-nvidia", ("pool",), message, "use a pool that has them")
-    elif isinstance(run.spec, NcclTest) and not run.accelerators:
-        yield Finding("needs-nvidia", ("accelerators",), "NCCL needs at least one GPU", "remove accelerators")

@@ -1,13 +1,17 @@
 """What a check yields, before it is given a file, a line and its code's severity."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from trainstack import names
 from trainstack.checks.codes import CODES
 from trainstack.problems import Problem
 from trainstack.spec.document import KeyPath, show_path
-from trainstack.spec.stack import JobFolder, Stack
+
+if TYPE_CHECKING:
+    from trainstack.spec.stack import JobFolder, Stack
 
 NEW_RUN = "(this makes a new run, so a finished job would train again)"
 _RESERVED = ("trainstack/", "pulumi.com/", "batch.kubernetes.io/", "training.kubeflow.org/")
@@ -18,7 +22,7 @@ class Finding(NamedTuple):
     code: str
     path: KeyPath
     message: str
-    edit: str = ""  # a fix that changes what a run is named by
+    edit: str = ""  # a fix that changes the job's content, and so starts a new run
     fix: str = ""  # one that does not; it is offered first
 
     def of_job(self, job: JobFolder) -> Problem:
@@ -30,6 +34,11 @@ class Finding(NamedTuple):
 
 
 Findings = Iterator[Finding]
+
+
+def under(path: KeyPath, findings: Iterable[Finding]) -> Findings:
+    """With `path` before each one's own."""
+    return (finding._replace(path=(*path, *finding.path)) for finding in findings)
 
 
 def removal(code: str, path: KeyPath, message: str) -> Finding:

@@ -5,16 +5,14 @@ from collections import Counter
 from trainstack.checks.cluster import older_than, upgrade_fix
 from trainstack.checks.codes import CODES
 from trainstack.checks.finding import Finding, Findings, removal, reserved
-from trainstack.checks.patch import OWN_VOLUMES
-from trainstack.plan.mpi import MPI_VOLUMES
+from trainstack.checks.patch import own_volumes
 from trainstack.plan.run import Run
-from trainstack.plan.shape import is_indexed
 from trainstack.plan.site import Site
 from trainstack.problems import suggest
 from trainstack.spec.containers import SecretRef
-from trainstack.spec.jobs import Mpi, NcclTest, PyTorch
 from trainstack.spec.stack import JobFolder, Stack
 from trainstack.spec.written import holders, mounted, step_paths
+from trainstack.volumes import VOLUMES
 
 _LONGEST = 63
 _ANNOTATION_BYTES = 250_000  # of Kubernetes' 256 KiB, the rest being trainstack's own
@@ -66,8 +64,7 @@ def references(job: JobFolder, stack: Stack) -> Findings:
 
 def derived_names(run: Run, site: Site) -> Findings:
     spec = run.spec
-    last = (getattr(spec, "completions", None) or run.workers.count) - 1
-    suffix = f"-worker-{last}" if isinstance(spec, PyTorch | Mpi | NcclTest) else f"-{last}" if is_indexed(spec) else ""
+    suffix = run.workload.longest_suffix(run.primary.count)
     longest = run.name + max(suffix, "-tb" if run.has_tensorboard else "", key=len)
     if (excess := len(longest) - _LONGEST) > 0:
         message = f"the job's name becomes {longest}, which has {len(longest)} characters of the {_LONGEST} allowed"
@@ -75,12 +72,13 @@ def derived_names(run: Run, site: Site) -> Findings:
             "name-length", (), message, f"rename the folder to at most {len(run.job.name) - excess} characters"
         )
     if spec.init or spec.sidecars:
-        used = Counter(["gke-gcsfuse-sidecar", *(container.name for container in run.workers.containers)])
+        injected = (name for kind in VOLUMES for name in kind.injected_containers)
+        used = Counter([*injected, *(container.name for container in run.primary.containers)])
         written = step_paths(spec)
         for name in (name for name in written if used[name] > 1):
             yield Finding("name-taken", (*written[name], "name"), f"the pod has another container {name}", "rename it")
     for name, at in mounted(spec).items():
-        if name in OWN_VOLUMES or (run.launcher and name in MPI_VOLUMES):
+        if name in own_volumes(run):
             yield Finding("name-taken", at, f"the pod has a volume {name} of its own", "rename the volume")
 
 

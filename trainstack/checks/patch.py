@@ -4,20 +4,18 @@ from typing import Any, NamedTuple
 
 from trainstack.checks.finding import Finding, Findings, removal, reserved
 from trainstack.plan.annotations import ISTIO_INJECT
-from trainstack.plan.mpi import MPI_VOLUMES
-from trainstack.plan.run import Pods, Run
+from trainstack.plan.run import Role, Run
 from trainstack.plan.site import Site
-from trainstack.plan.storage import claim_name
 from trainstack.problems import nearest
 from trainstack.spec.document import KeyPath, show_path
-from trainstack.spec.jobs import Mpi, NcclTest, PyTorch
 from trainstack.spec.patch import leaves
+from trainstack.volumes import VOLUMES
 
 
 class Fields(NamedTuple):
-    """Those of one level of a job object."""
+    """The fields at one level of a job object."""
 
-    free: str  # the names that a patch may set
+    patchable: str  # the names that a patch may set
     keys: dict[str, str]  # for each of the others, the job's key for it, if there is one
 
 
@@ -27,26 +25,6 @@ _METADATA = Fields(
     "labels annotations finalizers",
     {"name": "", "generateName": "", "namespace": "trainstack:cluster.namespace", "ownerReferences": ""},
 )
-_BATCH = Fields(
-    "template activeDeadlineSeconds backoffLimit backoffLimitPerIndex maxFailedIndexes podFailurePolicy "
-    "podReplacementPolicy successPolicy ttlSecondsAfterFinished",
-    {"parallelism": "nodes", "completions": "completions", "completionMode": "indexed", "suspend": "queue"}
-    | dict.fromkeys(("selector", "manualSelector", "managedBy"), ""),
-)
-_PYTORCH = Fields("pytorchReplicaSpecs runPolicy elasticPolicy", {"nprocPerNode": "processes"})
-_MPI = Fields(
-    "mpiReplicaSpecs runPolicy launcherCreationPolicy mpiImplementation sshAuthMountPath",
-    {"slotsPerWorker": "processes", "runLauncherAsWorker": "nodes"},
-)
-_ELASTIC = Fields(
-    "rdzvBackend rdzvHost rdzvPort rdzvId rdzvConf maxRestarts standalone",
-    {"minReplicas": "minNodes", "maxReplicas": "nodes", "metrics": "nodes", "nProcPerNode": "processes"},
-)
-_RUN_POLICY = Fields(
-    "activeDeadlineSeconds backoffLimit cleanPodPolicy schedulingPolicy ttlSecondsAfterFinished",
-    {"suspend": "queue", "managedBy": ""},
-)
-_REPLICA = Fields("template restartPolicy", {"replicas": "nodes"})
 _POD = Fields(
     "activeDeadlineSeconds automountServiceAccountToken containers dnsConfig dnsPolicy enableServiceLinks hostAliases "
     "hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride imagePullSecrets initContainers os readinessGates "
@@ -66,30 +44,25 @@ _CONTAINER = Fields(
     "tty volumeDevices volumeMounts workingDir",
     {"resources": _SIZED, "restartPolicy": "init or sidecars"},
 )
-# Volumes that a pod may have besides those that it mounts from the stack.
-OWN_VOLUMES = ("trainstack-job", "trainstack-shm", "gke-gcsfuse-tmp")
-_PLACES = (("spec.runPolicy", _RUN_POLICY), ("the pod template's spec", _POD), ("a container", _CONTAINER))
+_PLACES = {"the pod template's spec": _POD, "a container": _CONTAINER}
+SPEC_PATH = ("patch", "spec")
+
+
+def own_volumes(run: Run) -> tuple[str, ...]:
+    """Those that a pod may have besides the ones that it mounts from the stack."""
+    by_drivers = (name for kind in VOLUMES for name in kind.injected_volumes)
+    return ("trainstack-job", "trainstack-shm", *by_drivers, *run.workload.injected_volumes)
 
 
 def patch(run: Run, site: Site) -> Findings:
     spec = run.spec
     if not spec.patch:
         return
-    walk = _Walk(run, site)
-    top = walk.fields(spec.patch, ("patch",), _OBJECT)
-    walk.metadata(top, ("patch",))
-    at = ("patch", "spec")
-    kind = _PYTORCH if isinstance(spec, PyTorch) else _MPI if isinstance(spec, Mpi | NcclTest) else _BATCH
-    body = walk.fields(top.get("spec", {}), at, kind)
-    if kind is _BATCH:
-        pod = walk.template(body, at, run.workers)
-        # Kubernetes allows OnFailure only in a Job without a podFailurePolicy, which the patch must then remove.
-        allowed = ("Never",) if body.get("podFailurePolicy", True) else ("Never", "OnFailure")
-        if pod.get("restartPolicy", "Never") not in allowed:
-            walk.refuse((*at, "template", "spec", "restartPolicy"), "a Job's pods must have Never here", "retries")
-    else:
-        walk.replicated(body, "pytorchReplicaSpecs" if kind is _PYTORCH else "mpiReplicaSpecs")
-    yield from walk.found
+    check = PatchCheck(run, site)
+    top = check.fields(spec.patch, ("patch",), _OBJECT)
+    check.metadata(top, ("patch",))
+    run.workload.check_patch(check.fields(top.get("spec", {}), SPEC_PATH, run.workload.patch_fields), check)
+    yield from check.found
 
 
 def _has_only(value: Any, key: str) -> bool:
@@ -106,7 +79,9 @@ def _only_prefers(name: str, value: Any) -> bool:
     return name == "topologySpreadConstraints" and soft
 
 
-class _Walk:
+class PatchCheck:
+    """Walks a patch beside the run's object, and collects findings. Its workload leads it to each pod template."""
+
     def __init__(self, run: Run, site: Site) -> None:
         self.run, self.site, self.found = run, site, list[Finding]()
 
@@ -118,11 +93,11 @@ class _Walk:
         self.found.append(removal("patch-risk", path, message))
 
     def fields(self, value: Any, path: KeyPath, fields: Fields | None = None) -> dict[str, Any]:
-        """What is left to look at of a mapping."""
+        """Reports a mapping's forbidden and unknown fields, and returns the others."""
         if not isinstance(value, dict):
             self.refuse(path, "must be a mapping, or it replaces all that trainstack puts there")
             return {}
-        allowed, keys = (fields.free.split(), fields.keys) if fields else (list(value), {})
+        allowed, keys = (fields.patchable.split(), fields.keys) if fields else (list(value), {})
         for name in value:
             if name in keys and _only_prefers(name, value[name]):
                 continue
@@ -133,7 +108,8 @@ class _Walk:
                 note = "; aws.amazon.com/neurondevice is now aws.amazon.com/neuron" if retired else ""
                 self.refuse((*path, name), f"cannot be patched, since preflight relies on it{note}", keys[name])
             elif name not in allowed:
-                place = next((place for place, (free, own) in _PLACES if name in (*free.split(), *own)), None)
+                places = self.run.workload.patch_places | _PLACES
+                place = next((place for place, (free, own) in places.items() if name in (*free.split(), *own)), None)
                 match = nearest(name, allowed)
                 edit = f"move it to {place}" if place else f"did you mean {match}?" if match else "remove it"
                 self.found.append(
@@ -153,36 +129,7 @@ class _Walk:
                 elif name == ISTIO_INJECT and value != "false":
                     self.warn((*at, name), "Istio's proxy breaks the rendezvous and never exits")
 
-    def replicated(self, body: dict[str, Any], key: str) -> None:
-        run, at = self.run, ("patch", "spec")
-        policy = self.fields(body.get("runPolicy", {}), (*at, "runPolicy"), _RUN_POLICY)
-        if "elasticPolicy" in body and not getattr(run.spec, "min_nodes", None):
-            self.refuse((*at, "elasticPolicy"), "makes the job elastic, without the rendezvous for that", "minNodes")
-        elif "elasticPolicy" in body:
-            self.fields(body["elasticPolicy"], (*at, "elasticPolicy"), _ELASTIC)
-        roles, gang = {pods.role.title(): pods for pods in run.pods}, policy.get("schedulingPolicy")
-        scheduled = gang is not None
-        for role, value in self.fields(body.get(key, {}), (*at, key)).items():
-            if role not in roles:
-                self.refuse((*at, key, role), f"would add pods; this job has only {' and '.join(roles)}", "nodes")
-                continue
-            replica = self.fields(value, (*at, key, role), _REPLICA)
-            if replica.get("restartPolicy") == "Always":
-                self.refuse((*at, key, role, "restartPolicy"), "would start finished training again", "retries")
-            pod = self.template(replica, (*at, key, role), roles[role])
-            scheduled |= pod.get("schedulerName") in ("volcano", "scheduler-plugins-scheduler")
-        if not run.launcher:
-            return
-        if policy.get("cleanPodPolicy", "Running") not in ("Running", "All"):
-            self.warn((*at, "runPolicy", "cleanPodPolicy"), "MPI workers never exit, so they would keep their GPUs")
-        least = gang.get("minAvailable") if isinstance(gang, dict) else None
-        waits = body.get("launcherCreationPolicy", "WaitForWorkersReady") not in ("AtStartup", None)
-        if scheduled and waits and not (isinstance(least, int) and least <= run.workers.count):
-            message = "the gang waits for the launcher, which is created only once the workers are ready"
-            edit = f"set patch.spec.runPolicy.schedulingPolicy.minAvailable: {run.workers.count}"
-            self.found.append(Finding("patch", at, message, edit))
-
-    def template(self, holder: dict[str, Any], path: KeyPath, pods: Pods) -> dict[str, Any]:
+    def template(self, holder: dict[str, Any], path: KeyPath, role: Role) -> dict[str, Any]:
         template = self.fields(holder.get("template", {}), (*path, "template"), Fields("metadata spec", {}))
         self.metadata(template, (*path, "template"))
         at, own = (*path, "template", "spec"), self.run.spec.host_network
@@ -198,10 +145,10 @@ class _Walk:
         account = pod.get("serviceAccountName")
         if isinstance(account, str) and account not in ("default", *self.site.environment.service_accounts):
             self.undeclared((*at, "serviceAccountName"), f"service account {account}", "serviceAccounts")
-        volumes = self.volumes(pod, at, pods)
-        for key, group in (("containers", (pods.main,)), ("initContainers", pods.before)):
+        volumes = self.volumes(pod, at, role)
+        for key, group in (("containers", (role.main,)), ("initContainers", role.before)):
             for index, container in self.named(pod, at, key):
-                self.container(container, (*at, key, index), pods, container["name"] in (each.name for each in group))
+                self.container(container, (*at, key, index), role, container["name"] in (each.name for each in group))
                 for place, field, name in leaves(container.get("volumeMounts"), (*at, key, index, "volumeMounts")):
                     if field == "name" and name not in volumes:
                         message = f"the pod has no volume {name}, so Kubernetes refuses it"
@@ -212,26 +159,25 @@ class _Walk:
         message = f"the stack has no {what}, and without it the pods never start"
         self.found.append(Finding("patch-risk", path, message, fix=f"add it to trainstack:{section}"))
 
-    def volumes(self, pod: dict[str, Any], at: KeyPath, pods: Pods) -> list[str]:
+    def volumes(self, pod: dict[str, Any], at: KeyPath, role: Role) -> list[str]:
         """The names of all that the pod then has."""
-        names = [*OWN_VOLUMES, *(MPI_VOLUMES if self.run.launcher else ())]
-        names += (mount.volume for container in pods.containers for mount in container.mounts.values())
+        names = [*own_volumes(self.run), *role.volumes]
         for index, volume in self.named(pod, at, "volumes"):
             names.append(volume["name"])
             if volume["name"].startswith("trainstack-"):
                 self.refuse((*at, "volumes", index), "is trainstack's own volume", "sharedMemory or mounts")
             source = volume.get("persistentVolumeClaim")
-            claims = (claim_name(name, each) for name, each in self.site.environment.volumes.items())
+            claims = (each.claim(name) for name, each in self.site.environment.volumes.items())
             if isinstance(source, dict) and (claim := source.get("claimName")) and claim not in claims:
                 self.undeclared((*at, "volumes", index), f"claim {claim}", "volumes")
         return names
 
-    def container(self, container: dict[str, Any], at: KeyPath, pods: Pods, merges: bool) -> None:
+    def container(self, container: dict[str, Any], at: KeyPath, role: Role, merges: bool) -> None:
         name, ports = container["name"], container.get("ports")
         self.fields(container, at, _CONTAINER)
-        if not merges and (not container.get("image") or any(each.name == name for each in pods.containers)):
+        if not merges and (not container.get("image") or any(each.name == name for each in role.containers)):
             message = f"{name} is neither one of this list nor a new container with an image"
-            edit = f"the main container is {pods.main.name}; steps and sidecars are in initContainers"
+            edit = f"the main container is {role.main.name}; steps and sidecars are in initContainers"
             self.found.append(Finding("patch", (*at, "name"), message, edit))
         elif not merges and at[-2] == "containers":
             message = f"the pod ends only when {name} does, whereas one under the key sidecars ends with the job"

@@ -2,29 +2,21 @@
 
 from trainstack.checks.cluster import CLOUDS, older_than, outside_region, upgrade_fix
 from trainstack.checks.finding import Finding, Findings, removal
+from trainstack.hardware.labels import HOSTNAME, ZONE
 from trainstack.hardware.machines import table
 from trainstack.plan.annotations import ISTIO_INJECT
-from trainstack.plan.pools import HOSTNAME, ZONE, PoolPlan
+from trainstack.plan.pools import PoolPlan
 from trainstack.plan.run import Run
-from trainstack.plan.simulated import SIMULATED_LABELS
 from trainstack.plan.site import Site
+from trainstack.provisioners.simulated import SIMULATED_LABELS
 from trainstack.spec.containers import MatchExpression
 from trainstack.spec.document import KeyPath, show_path
-from trainstack.spec.pools import ComputeClass, Existing, Karpenter
 from trainstack.spec.written import conditions
-
-_EVERYWHERE = ("kubernetes.io/", "beta.kubernetes.io/", "topology.kubernetes.io/", "node.kubernetes.io/")
-# Labels that a provisioner knows its nodes will have. For any other it launches nothing.
-_WELL_KNOWN = {
-    Karpenter: (*_EVERYWHERE, "karpenter.k8s.aws/", "topology.k8s.aws/", "topology.ebs.csi.aws.com/"),
-    ComputeClass: (*_EVERYWHERE, "cloud.google.com/", "topology.gke.io/", "iam.gke.io/"),
-    Existing: _EVERYWHERE,
-}
 
 
 def _node_labels(pool: PoolPlan, site: Site) -> dict[str, str]:
     """With those that the cloud gives each node by its region and machine."""
-    if site.platform == "local":
+    if pool.simulated:
         return SIMULATED_LABELS | pool.labels
     machine, labels = pool.machine, {}
     if site.platform in CLOUDS:
@@ -33,20 +25,17 @@ def _node_labels(pool: PoolPlan, site: Site) -> dict[str, str]:
         labels["kubernetes.io/arch"] = "amd64"
         if site.platform == "gke":
             labels["cloud.google.com/machine-family"] = machine.name.partition("-")[0]
-        elif isinstance(pool.spec.provisioner, Karpenter):
-            family, _, size = machine.name.partition(".")
-            gpus = {"gpu-name": machine.model, "gpu-count": str(machine.accelerators)}
-            facts = {"family": family, "size": size} | (gpus if machine.accelerator == "nvidia" else {})
-            labels |= {f"karpenter.k8s.aws/instance-{key}": value for key, value in facts.items()}
+        else:
+            labels |= pool.provisioner.machine_labels(machine)
     return {key: value for key, value in labels.items() if value} | pool.labels
 
 
 def _unmet(path: KeyPath, condition: MatchExpression, pool: PoolPlan, site: Site) -> Findings:
-    key, values, local, provisioner = condition.key, condition.values, site.platform == "local", pool.spec.provisioner
+    key, values = condition.key, condition.values
     labels, remove = _node_labels(pool, site), f"remove {show_path(path)}"
     among = condition.operator == "In"
     if key == HOSTNAME:
-        if among and not local and isinstance(provisioner, Karpenter | ComputeClass):
+        if among and pool.autoscaled:
             yield Finding("no-such-node", path, f"the nodes of pool {pool.name} get new names each time", remove)
     elif condition.holds(labels):
         return
@@ -57,10 +46,10 @@ def _unmet(path: KeyPath, condition: MatchExpression, pool: PoolPlan, site: Site
     elif key == ZONE and among and all(outside_region(zone, site) for zone in values):
         message = f"{' or '.join(values)} is not in region {site.environment.cluster.region}"
         yield Finding("no-such-node", path, message, remove)
-    elif local or not provisioner or not key.startswith(_WELL_KNOWN[type(provisioner)]):
+    elif not key.startswith(pool.node_source.known_labels):
         at = f"trainstack:pools.{pool.name}.labels"
         declare = f"set {at}: {{{key}: {values[0]!r}}}" if among else f"add {key} to {at}"
-        if isinstance(provisioner, Existing) and not local:
+        if pool.preexisting:
             message = f"pool {pool.name} does not declare the label {key}, and without it the pods stay Pending"
             yield Finding("undeclared-label", path, message, fix=f"if its nodes have it, {declare}")
         else:
@@ -70,7 +59,7 @@ def _unmet(path: KeyPath, condition: MatchExpression, pool: PoolPlan, site: Site
 def placement(run: Run, site: Site) -> Findings:
     spec = run.spec
     for path, condition in conditions(spec):
-        yield from _unmet(path, condition, run.workers.pool, site)
+        yield from _unmet(path, condition, run.primary.pool, site)
     if spec.priority and spec.priority.startswith("system-"):
         message = f"{spec.priority} is for the cluster's own pods: training would evict them, and GKE refuses it"
         yield Finding("system-priority", ("priority",), message, "remove priority, or name one of the stack's own")
@@ -78,7 +67,7 @@ def placement(run: Run, site: Site) -> Findings:
         if given.get(ISTIO_INJECT, "false").lower() != "false":
             message = "Istio's proxy breaks the rendezvous and never exits"
             yield removal("injected-proxy", (key, ISTIO_INJECT), message)
-    if older_than(site, 29) and (sidecar := next((each for each in run.workers.before if each.sidecar), None)):
+    if older_than(site, 29) and (sidecar := next((each for each in run.primary.before if each.sidecar), None)):
         version, board = site.environment.cluster.version, not spec.sidecars
         message = f"{sidecar.name} is a sidecar, which needs Kubernetes 1.29; on {version} the pod would never start"
         edit = "set tensorboard: false" if board else "remove sidecars"

@@ -1,15 +1,19 @@
 """What `trainstack:policy` demands of each run, whether it is asked for by a key or by `patch`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from trainstack.checks.finding import Finding, Findings, removal
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.spec.document import KeyPath
-from trainstack.spec.jobs import Job
 from trainstack.spec.patch import leaves
-from trainstack.spec.volumes import HostPath
 from trainstack.spec.written import holders, mounted
+
+if TYPE_CHECKING:
+    from trainstack.recipes.base import Recipe
 
 # Each of these is a known way out of the container. IPC_LOCK, which RDMA wants, is not.
 _PRIVILEGES = frozenset(("ALL", "SYS_ADMIN", "SYS_MODULE", "SYS_RAWIO", "DAC_READ_SEARCH", "BPF"))
@@ -39,12 +43,12 @@ def policy(run: Run, site: Site) -> Findings:
         if not rules.allow_host_path and value is not None and name == "hostpath":
             yield removal("policy-host-path", path[:-1], f"mounts the node's files, {_FORBIDDEN}")
     for name, path in () if rules.allow_host_path else mounted(spec).items():
-        if isinstance(site.environment.volumes[name], HostPath):
+        if site.environment.volumes[name].exposes_node:
             fix = f"make {name} another kind of volume in this stack"
             yield removal("policy-host-path", path, f"{name} is a host path, {_FORBIDDEN}")._replace(fix=fix)
 
 
-def _images(spec: Job) -> Iterator[tuple[KeyPath, str]]:
+def _images(spec: Recipe) -> Iterator[tuple[KeyPath, str]]:
     yield from (((*at, "image"), container.image) for at, container in holders(spec) if container.image)
     if spec.tensorboard and spec.tensorboard.enabled and spec.tensorboard.image:
         yield ("tensorboard", "image"), spec.tensorboard.image

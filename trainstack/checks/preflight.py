@@ -22,9 +22,20 @@ from trainstack.checks.codes import CODES
 from trainstack.checks.finding import Findings
 from trainstack.plan.quota import queue_quota
 from trainstack.plan.run import Run
+from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
 from trainstack.problems import Problem
 from trainstack.spec.stack import JobFolder
+
+
+def _of_its_kinds(run: Run, site: Site) -> Findings:
+    """What the run's recipe, devices and provisioner each check."""
+    pool = run.primary.pool
+    yield from run.spec.check_run(run, site)
+    for device in pool.machine.devices:
+        yield from device.check_run(run, site)
+    yield from pool.node_source.check_run(run, site)
+
 
 _OF_THE_ENVIRONMENT = (pools.pools, storage.volumes, naming.queues)
 # These need no plan, so a job that names something unknown still gets them.
@@ -34,9 +45,9 @@ _OF_A_RUN = (
     amounts.amounts,
     placement.placement,
     naming.derived_names,
-    commands.needs_nvidia,
     variables.variables,
     ranks.ranks,
+    _of_its_kinds,
     fabric.fabric,
     storage.mounts,
     storage.output,

@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from trainstack.checks.finding import Finding
-from trainstack.checks.storage import sharing_fix
 from trainstack.plan.run import Run
-from trainstack.plan.spread import peers, per_node, usable_nodes
 from trainstack.plan.stack import Plan
-from trainstack.plan.storage import access_mode, is_shared
 from trainstack.problems import Problem
 from trainstack.spec.stack import Stack
-from trainstack.spec.volumes import Claim
 from trainstack.spec.written import mounted
+from trainstack.volumes.base import sharing_fix
 from trainstack.wording import some
 
 # By job that `after` links to others: which group of linked jobs it is in, and how many come before it.
@@ -66,10 +63,10 @@ def _admitted(plan: Plan, runs: Sequence[Run], share: dict[str, float]) -> list[
     admitted = []
     for run in runs:
         if name := run.spec.queue:
-            pool = run.workers.pool
+            pool = run.primary.pool
             quota = plan.site.environment.queues[name].quota.get(pool.name)
             most = quota and (quota.nodes or (quota.accelerators or 0) / max(1, pool.machine.accelerators))
-            if (wanted := used[name] + run.workers.count * share[run.job.name]) > (most or 0) + 1e-9:
+            if (wanted := used[name] + run.primary.count * share[run.job.name]) > (most or 0) + 1e-9:
                 continue
             used[name] = wanted
         admitted.append(run)
@@ -83,11 +80,11 @@ def deadlocks(plan: Plan, runs: Sequence[Run], new: set[str], stages: Stages) ->
     share: dict[str, float] = {}
     for run in runs:
         spec, job = run.spec, run.job.name
-        least = getattr(spec, "min_nodes", None) or peers(run)
+        least = run.workload.min_nodes or run.peers
         if least > 1 and "deadlock" not in spec.ignore:
             if job not in held:
-                each = per_node(run)
-                share[job] = 1 / each if least <= each * usable_nodes(run, plan.site) else 0
+                each = run.per_node
+                share[job] = 1 / each if least <= each * run.usable_nodes else 0
                 held[job] = (least - 1) * share[job]
             if held[job]:
                 gangs[spec.pool].append(run)
@@ -108,17 +105,17 @@ def deadlocks(plan: Plan, runs: Sequence[Run], new: set[str], stages: Stages) ->
 
 def contended_claims(plan: Plan, runs: Sequence[Run], new: set[str], stages: Stages) -> Iterator[Problem]:
     volumes = plan.stack.environment.volumes
-    single = {name: each for name, each in volumes.items() if isinstance(each, Claim) and not is_shared(each)}
+    # For ReadWriteOncePod the scheduler itself makes them take turns, before they get a node.
+    single = {name: each for name, each in volumes.items() if each.access_mode == "ReadWriteOnce"}
     users: dict[str, list[Run]] = defaultdict(list)
     for run in runs if single else ():
         for name in () if "may-not-attach" in run.spec.ignore else mounted(run.spec).keys() & single:
             users[name].append(run)
     for name, candidates in sorted(users.items()):
         rivals = at_once(candidates, stages, lambda run: 1)
-        pools = {run.spec.pool: run.workers.pool.spec.nodes for run in rivals}
+        pools = {run.spec.pool: run.primary.pool.spec.nodes for run in rivals}
         blamed = next((run for run in reversed(rivals) if run.name in new), None)
-        # For ReadWriteOncePod the scheduler itself makes them take turns, before they get a node.
-        if blamed and len(rivals) > 1 and sum(pools.values()) > 1 and access_mode(single[name]) == "ReadWriteOnce":
+        if blamed and len(rivals) > 1 and sum(pools.values()) > 1:
             message = f"{name} attaches to one node, and {_named(rivals)} mount it: those on other nodes wait, and bill"
             finding = Finding(
                 "may-not-attach", mounted(blamed.spec)[name], message, "order them with after", sharing_fix(name)
@@ -130,13 +127,13 @@ def cost(plan: Plan, runs: Sequence[Run], new: set[str], stages: Stages) -> Iter
     cap = plan.stack.environment.policy.max_hourly_cost
     if cap is None or not new:
         return
-    for name in sorted({run.spec.pool for run in runs if run.name in new and run.workers.pool.price is None}):
+    for name in sorted({run.spec.pool for run in runs if run.name in new and run.primary.pool.price is None}):
         message = f"{plan.site.pools[name].machine.name} has no known price, so maxHourlyCost cannot be kept"
         fix = "add price, in US dollars per node and hour"
         yield Finding("policy-cost", ("pools", name, "price"), message, fix=fix).of_stack(plan.stack)
     spent: dict[str, float] = defaultdict(float)
     for run in at_once(runs, stages, lambda run: run.hourly_cost or 0):
-        pool = run.workers.pool
+        pool = run.primary.pool
         # Runs that wait for room cost nothing.
         spent[pool.name] = min(spent[pool.name] + (run.hourly_cost or 0), pool.spec.nodes * (pool.price or 0))
     if (whole := round(sum(spent.values()), 2)) > cap:

@@ -28,9 +28,10 @@ def _container_at(run: Run, path: KeyPath) -> Container:
     """The container in which what is written at `path` is expanded."""
     if path[0] in ("init", "sidecars"):
         step = (run.spec.init if path[0] == "init" else run.spec.sidecars)[int(path[1])]
-        return {container.name: container for container in run.workers.before}[step.name]
-    # mpirun's words are expanded in the launcher.
-    return run.launcher.main if run.launcher and path[0] not in ("env", "matrix") else run.workers.main
+        return {container.name: container for container in run.primary.before}[step.name]
+    if role := run.role(str(path[0])):
+        return role.main
+    return run.primary.main if path[0] in ("env", "matrix") else run.spec.command_container(run)
 
 
 def _in_values(run: Run) -> Findings:
@@ -60,7 +61,7 @@ def _in_commands(run: Run) -> Findings:
             if not open_ended:
                 defined = [*container.env, *patched]
                 yield from _undefined(path, _APPENDED.sub("", COMMENT.sub("", word)), defined, defined)
-            own = (*spec.command, *spec.args, *words) if run.launcher else (*container.command, *container.args)
+            own = (*spec.command, *spec.args, *words) if run.auxiliary else (*container.command, *container.args)
             # Without a command, the image's entrypoint may be a shell.
             if container.command and "-c" not in own and not any(map(SHELL.fullmatch, own)):
                 for known in (name for name in _shell_style(word) if name in container.env):

@@ -85,10 +85,10 @@ def _jobs(plan: "Plan") -> list[dict[str, Any]]:
                 "kind": first.spec.kind,
                 "runs": [run.name for run in runs],
                 "pool": first.spec.pool,
-                "machine": first.workers.pool.machine.name,
-                "pods": first.workers.count * len(runs),
+                "machine": first.primary.pool.machine.name,
+                "pods": first.primary.count * len(runs),
                 "accelerators": first.accelerators * len(runs),
-                "acceleratorModel": first.workers.pool.machine.model,
+                "acceleratorModel": first.primary.pool.machine.model,
                 "hourlyCost": None if cost is None else round(cost * len(runs), 4),
             }
         )

@@ -13,7 +13,6 @@ from trainstack.diff.summary import JobChange, Load, PartAction, PartChange, Sum
 from trainstack.diff.values import differing, phrases, unified
 from trainstack.plan.identity import digest
 from trainstack.plan.stack import Plan, plan_stack
-from trainstack.plan.storage import claim_name, is_disposable
 from trainstack.problems import Refused, errors
 from trainstack.runs.record import Record, record_of
 from trainstack.spec.config import Project
@@ -76,7 +75,7 @@ def between(old: Plan, new: Plan, basis: str) -> Summary:
         for part in parts
         if part.kind == "volume"
         and part.action in ("delete", "replace")
-        and is_disposable(part.name, volumes[part.name])
+        and volumes[part.name].is_disposable(part.name)
     )
     if old.site.namespace != new.site.namespace or old.site.id != new.site.id:
         dangers.append(f"Renames the project or its namespace, which needs {code('pulumi destroy')} first.")
@@ -134,13 +133,13 @@ def part_changes(was: Parts, now: Parts, old: Plan) -> Iterator[PartChange]:
             yield PartChange("create", kind, name, describe(kind, now[key]))
         elif key not in now:
             # Operators and data outlive the stack.
-            keeps_data = kind == "volume" and not is_disposable(name, volumes[name])
+            keeps_data = kind == "volume" and not volumes[name].is_disposable(name)
             stays = kind == "operator" or was[key].get("existing") or keeps_data
             yield PartChange("release" if stays else "delete", kind, name, describe(kind, was[key]))
         elif was[key] != now[key]:
             action: PartAction = "update"
-            if kind == "volume" and is_disposable(name, volumes[name]):
-                same_claim = now[key].get("claimName", name) == claim_name(name, volumes[name])
+            if kind == "volume" and volumes[name].is_disposable(name):
+                same_claim = now[key].get("claimName", name) == volumes[name].claim(name)
                 kept = same_claim and now[key]["kind"] == was[key]["kind"] and not now[key].get("existing")
                 action = "update" if kept else "replace"
             yield PartChange(action, kind, name, some(phrases(was[key], now[key])))

@@ -3,7 +3,7 @@
 import math
 
 from trainstack.hardware.machines import EFA_HUGEPAGES, Machine
-from trainstack.hardware.resources import ACCELERATORS, CPU, DISK, EFA, HUGEPAGES, MEMORY, PODS, Resources
+from trainstack.hardware.resources import CPU, DISK, EFA, HUGEPAGES, MEMORY, PODS, Resources
 from trainstack.spec.quantities import GI, MI
 
 Tiers = tuple[tuple[float, float], ...]  # each tier's upper end, and the share of it that is reserved
@@ -32,7 +32,7 @@ def allocatable(machine: Machine, *, disk: int, efa: bool) -> Resources:
         memory = _gke_memory(machine) - hugepages
         # The same tenth, and what GKE reserves for the system.
         disk = int(disk * 0.9 - min(disk * 0.5, disk * 0.35 + 6 * GI, 100 * GI))
-    devices = {ACCELERATORS[machine.accelerator]: machine.accelerators} if machine.accelerator else {}
+    devices = {machine.vendor.resource: machine.accelerators} if machine.vendor else {}
     extras = {EFA: machine.efa if efa else 0, HUGEPAGES: hugepages}
     return {
         CPU: millicores,

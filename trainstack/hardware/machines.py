@@ -2,9 +2,11 @@
 
 import csv
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
+from trainstack.accelerators import FABRICS, USUAL_ACCELERATOR, accelerator_named
+from trainstack.accelerators.base import Accelerator, Device
 from trainstack.spec.pools import MachineSpec
 from trainstack.spec.quantities import GI, MI, to_bytes, to_millicores
 
@@ -18,7 +20,7 @@ class Machine:
     cloud: str | None
     millicores: int
     memory: int
-    accelerator: str | None  # nvidia or neuron
+    accelerator: str | None  # the vendor's name
     model: str
     accelerators: int
     ranks_per_accelerator: int
@@ -28,6 +30,15 @@ class Machine:
     gke_accelerator: str | None
     price: float | None
     hugepages: int = 0  # besides EFA's
+
+    @cached_property
+    def vendor(self) -> Accelerator | None:
+        return accelerator_named(self.accelerator) if self.accelerator else None
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        """Its accelerator, and every fabric: one that it lacks can still object to a job's settings."""
+        return (self.vendor, *FABRICS) if self.vendor else FABRICS
 
 
 @cache
@@ -56,7 +67,7 @@ def table() -> dict[str, Machine]:
 def find_machine(name: str, declared: dict[str, MachineSpec]) -> Machine | None:
     """A stack's own machine, or else the table's. HyperPod's `ml.` types are EC2's at another price."""
     if spec := declared.get(name):
-        accelerator = (spec.accelerator or "nvidia") if spec.accelerators else None
+        accelerator = (spec.accelerator or USUAL_ACCELERATOR.name) if spec.accelerators else None
         return Machine(
             name=name,
             cloud=spec.cloud,
@@ -65,7 +76,9 @@ def find_machine(name: str, declared: dict[str, MachineSpec]) -> Machine | None:
             accelerator=accelerator,
             model=accelerator or "",
             accelerators=spec.accelerators,
-            ranks_per_accelerator=(spec.cores_per_accelerator or 2) if accelerator == "neuron" else 1,
+            ranks_per_accelerator=accelerator_named(accelerator).ranks_per_device(spec.cores_per_accelerator)
+            if accelerator
+            else 1,
             efa=spec.efa,
             nvme=to_bytes(spec.nvme or "0"),
             max_pods=spec.max_pods,

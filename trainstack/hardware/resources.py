@@ -12,7 +12,6 @@ DISK = "ephemeral-storage"
 HUGEPAGES = "hugepages-2Mi"
 PODS = "pods"
 EFA = "vpc.amazonaws.com/efa"
-ACCELERATORS = {"nvidia": "nvidia.com/gpu", "neuron": "aws.amazon.com/neuron"}
 
 
 def total(parts: Iterable[Resources]) -> Resources:

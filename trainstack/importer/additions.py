@@ -7,8 +7,8 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-from trainstack.importer.sources import Object
 from trainstack.importer.stand_ins import is_placeholder, is_valid, usable
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.site import Site
 from trainstack.problems import Problem, Refused
 from trainstack.spec.config import Config
@@ -21,7 +21,7 @@ from trainstack.spec.validation import validate
 
 @dataclass(frozen=True)
 class Entry:
-    value: Object
+    value: Manifest
     guess: str = ""  # what in it the manifests did not say
 
 
@@ -37,17 +37,17 @@ class Additions:
     def __init__(self, config: Config, stack: str) -> None:
         self.config, self.stack = config, stack
         self.added: dict[tuple[str, ...], Entry] = {}  # by path: section, name, and deeper for a queue's quota
-        self.sections: Object = deepcopy(config.sections())
+        self.sections: Manifest = deepcopy(config.sections())
         _refuse_if_invalid(config)
         self.platform: str = self.sections["cluster"]["platform"]
 
-    def section(self, name: str) -> Object:
+    def section(self, name: str) -> Manifest:
         return dict(self.sections.get(name, {}))
 
     def site(self) -> Site:
         return Site(self.config.project, self.stack, usable(Environment, self.sections)[0])
 
-    def put(self, path: tuple[str, ...], value: Object, guess: str = "") -> None:
+    def put(self, path: tuple[str, ...], value: Manifest, guess: str = "") -> None:
         holder = self.sections
         for part in path[:-1]:
             holder = holder.setdefault(part, {})
@@ -55,12 +55,12 @@ class Additions:
         if len(path) == 2 or path[:2] not in self.added:
             self.added[path] = Entry(value, guess)
 
-    def need(self, section: str, name: str, value: Object, guess: str = "") -> None:
+    def need(self, section: str, name: str, value: Manifest, guess: str = "") -> None:
         """An entry that goes by the name of its object. A placeholder is no name, and stays the job's own problem."""
         if name not in self.section(section) and is_valid(Name if section == "queues" else DottedName, name):
             self.put((section, name), value, guess)
 
-    def reuse_or_add(self, section: str, wanted: str, entry: Entry, same: Callable[[str, Object], bool]) -> str:
+    def reuse_or_add(self, section: str, wanted: str, entry: Entry, same: Callable[[str, Manifest], bool]) -> str:
         known = self.section(section)
         name = next((name for name, value in known.items() if same(name, value)), None)
         if name is None:

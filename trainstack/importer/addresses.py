@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from trainstack.importer.objects import at, number, templates
-from trainstack.importer.sources import Bundle, Object, Source
+from trainstack.importer.sources import Bundle, Source
+from trainstack.objects.manifest import Manifest
 
 _LEAD, _RUN = "$(TRAINSTACK_LEAD)", "$(TRAINSTACK_RUN)"
 # A host name is not part of a longer word, nor of a path.
@@ -25,7 +26,7 @@ class Addresses:
         return text
 
 
-def first_pod_labels(job: Object, role: str) -> dict[str, str]:
+def first_pod_labels(job: Manifest, role: str) -> dict[str, str]:
     """With those that its controller adds."""
     name = at(job, ("metadata", "name")) or ""
     own = at(job, (*templates(job)[role], "metadata", "labels"))

@@ -1,26 +1,26 @@
 """One container's command, variables and resources."""
 
+from trainstack.accelerators import ACCELERATORS
 from trainstack.importer.draft import Draft, move
 from trainstack.importer.objects import at, inline_env, without_own_name
-from trainstack.importer.sources import Object
 from trainstack.importer.stand_ins import is_valid
+from trainstack.objects.manifest import Manifest
 from trainstack.spec.containers import FieldRef
 from trainstack.spec.fields import AbsolutePath, EnvName
 from trainstack.spec.quantities import amount
 
 # By the resource that asks for them. `neurondevice` is the Neuron plugin's former name for the same.
 ACCELERATOR_OF = {
-    "nvidia.com/gpu": "nvidia",
-    "aws.amazon.com/neuron": "neuron",
+    **{accelerator.resource: accelerator.name for accelerator in ACCELERATORS},
     "aws.amazon.com/neurondevice": "neuron",
 }
 # The key of a count that the manifest left empty. It is not written, and so follows from the machine.
 DERIVED = object()
 
 
-def take_container(draft: Draft, container: Object) -> Object:
+def take_container(draft: Draft, container: Manifest) -> Manifest:
     """The keys that a job, a step and a launcher have in common."""
-    keys: Object = {}
+    keys: Manifest = {}
     move(container, keys, image="image")
     for key in ("command", "args"):
         if key in container:
@@ -34,12 +34,12 @@ def take_container(draft: Draft, container: Object) -> Object:
     return {key: value for key, value in keys.items() if value}
 
 
-def take_directory(container: Object, keys: Object) -> None:
+def take_directory(container: Manifest, keys: Manifest) -> None:
     if is_valid(AbsolutePath, container.get("workingDir")):
         move(container, keys, workingDir="workingDir")
 
 
-def take_amount(container: Object, name: str) -> str | Object | None:
+def take_amount(container: Manifest, name: str) -> str | Manifest | None:
     """A resource that may have a request below its limit. Kubernetes takes a missing request to be the limit."""
     request, limit = (at(container, ("resources", side)).pop(name, None) for side in ("requests", "limits"))
     request, limit = (it if it and amount(it) != 0 else None for it in (request, limit))
@@ -48,14 +48,14 @@ def take_amount(container: Object, name: str) -> str | Object | None:
     return {"request": request, "limit": limit} if limit else {"request": request}
 
 
-def take_count(container: Object, name: str) -> object:
+def take_count(container: Manifest, name: str) -> object:
     """A resource whose request and limit must be equal: a number, a placeholder, or DERIVED."""
     request, limit = (at(container, ("resources", side)).pop(name, None) for side in ("requests", "limits"))
     text = limit or request
     return 0 if text is None else int(text) if text.isdecimal() else text or DERIVED
 
 
-def take_accelerators(draft: Draft, container: Object) -> object:
+def take_accelerators(draft: Draft, container: Manifest) -> object:
     for resource, kind in ACCELERATOR_OF.items():
         if count := take_count(container, resource):
             draft.wants.accelerator = kind
@@ -63,10 +63,10 @@ def take_accelerators(draft: Draft, container: Object) -> object:
     return 0
 
 
-def _take_env(draft: Draft, container: Object) -> Object:
+def _take_env(draft: Draft, container: Manifest) -> Manifest:
     inline_env(container, lambda kind, name: draft.take(kind, name, f"became variables of {draft.name}"))
-    env: Object = {}
-    left: list[Object] = []
+    env: Manifest = {}
+    left: list[Manifest] = []
     for variable in container.pop("env"):
         origin, text = variable.get("valueFrom", {}), variable.get("value", "")
         secret, field = origin.get("secretKeyRef", {}), at(origin, ("fieldRef", "fieldPath"))

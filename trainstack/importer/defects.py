@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainstack.importer.objects import all_containers, at, main_container, templates
-from trainstack.importer.sources import Object, Source
-from trainstack.plan.storage import DRIVERS
+from trainstack.importer.sources import Source
+from trainstack.objects.manifest import Manifest
 from trainstack.problems import Problem
 from trainstack.spec.document import KeyPath
 from trainstack.spec.quantities import amount
+from trainstack.volumes.gcsfuse import GcsFuse
 
 
 class _Defect(NamedTuple):
@@ -28,7 +29,7 @@ def defects(job: Source) -> Iterator[Problem]:
             yield job.problem("warning", code, path, message, f"mended in the import: {repair}")
 
 
-def _of_job(job: Object) -> Iterator[_Defect]:
+def _of_job(job: Manifest) -> Iterator[_Defect]:
     spec = job["spec"]
     if job["kind"] == "PyTorchJob" and at(spec, ("pytorchReplicaSpecs", "Worker", "replicas")) == 0:
         path = ("spec", "pytorchReplicaSpecs", "Worker", "replicas")
@@ -41,7 +42,7 @@ def _of_job(job: Object) -> Iterator[_Defect]:
         yield _Defect("old-mpijob", ("apiVersion",), message, "it is v2beta1; the image now needs ssh and sshd")
 
 
-def _of_pods(job: Object) -> Iterator[_Defect]:
+def _of_pods(job: Manifest) -> Iterator[_Defect]:
     for role, path in templates(job).items():
         template, here = at(job, path), (*path, "spec")
         pod, main = template["spec"], main_container(job["kind"], template)
@@ -63,11 +64,11 @@ def _of_pods(job: Object) -> Iterator[_Defect]:
                 yield from _of_devices(container.get("resources", {}), (*here, key, index, "resources"))
 
 
-def _of_buckets(template: Object, path: KeyPath) -> Iterator[_Defect]:
+def _of_buckets(template: Manifest, path: KeyPath) -> Iterator[_Defect]:
     pod = template["spec"]
     mounted = {mount["name"] for container in all_containers(pod) for mount in container.get("volumeMounts", ())}
     for index, volume in enumerate(pod.get("volumes", ())):
-        if at(volume, ("csi", "driver")) != DRIVERS["gcsfuse"] or volume["name"] not in mounted:
+        if at(volume, ("csi", "driver")) != GcsFuse.driver or volume["name"] not in mounted:
             continue
         here = (*path, "spec", "volumes", index, "csi")
         if at(template, ("metadata", "annotations", "gke-gcsfuse/volumes")) != "true":
@@ -78,7 +79,7 @@ def _of_buckets(template: Object, path: KeyPath) -> Iterator[_Defect]:
             yield _Defect("hidden-folders", here, message, "the option is on")
 
 
-def _of_devices(resources: Object, path: KeyPath) -> Iterator[_Defect]:
+def _of_devices(resources: Manifest, path: KeyPath) -> Iterator[_Defect]:
     requests, limits = resources.get("requests", {}), resources.get("limits", {})
     for name in requests | limits:
         if "/" not in name and not name.startswith("hugepages-"):

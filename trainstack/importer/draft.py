@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from trainstack.importer.additions import Additions
 from trainstack.importer.addresses import Addresses
 from trainstack.importer.objects import unescaped
-from trainstack.importer.sources import Bundle, Object, Source
+from trainstack.importer.sources import Bundle, Source
+from trainstack.objects.manifest import Manifest
 from trainstack.spec.files import Files
 
 
@@ -20,7 +21,7 @@ class Wants:
     selector: dict[str, str] = field(default_factory=dict)
     runtime_class: str | None = None
     accelerator: str | None = None  # nvidia or neuron
-    taints: list[Object] = field(default_factory=list)
+    taints: list[Manifest] = field(default_factory=list)
 
 
 @dataclass
@@ -30,8 +31,8 @@ class Draft:
     bundle: Bundle
     additions: Additions
     addresses: Addresses
-    rest: Object = field(init=False)
-    keys: Object = field(default_factory=dict)  # of job.yaml
+    rest: Manifest = field(init=False)
+    keys: Manifest = field(default_factory=dict)  # of job.yaml
     files: Files = field(default_factory=dict)
     wants: Wants = field(default_factory=Wants)
     launcher_wants: Wants | None = None  # if it is to run on other nodes than the workers
@@ -39,14 +40,14 @@ class Draft:
     def __post_init__(self) -> None:
         self.rest = deepcopy(self.source.body)
 
-    def take(self, kind: str, name: str | None, fate: str) -> Object | None:
+    def take(self, kind: str, name: str | None, fate: str) -> Manifest | None:
         """An object that came with the job. `fate` tells the user what became of it."""
         found = self.bundle.find(self.source, kind, name)
         if found:
             self.bundle.fates[found] = fate
         return found.body if found else None
 
-    def can_create(self, obj: Object, fields: set[str]) -> bool:
+    def can_create(self, obj: Manifest, fields: set[str]) -> bool:
         """Whether the stack should make it: it is not in a cluster already, and an entry can hold all its `fields`."""
         rest = (obj.keys() | obj.get("spec", {}).keys()) - {"apiVersion", "kind", "metadata", "spec", *fields}
         return self.additions.platform == "local" or not (rest or "uid" in obj["metadata"])
@@ -60,7 +61,7 @@ class Draft:
         self.additions.need("secrets", name, {"existing": True})
 
 
-def move(source: Object, target: Object, **keys: str) -> None:
+def move(source: Manifest, target: Manifest, **keys: str) -> None:
     """Takes each field that `source` has, and gives it to `target` under its new name."""
     for old, new in keys.items():
         if old in source:

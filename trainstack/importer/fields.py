@@ -21,9 +21,9 @@ from trainstack.importer.objects import (
     unescaped,
     words,
 )
-from trainstack.importer.sources import Object
-from trainstack.plan import mpi
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.identity import digest
+from trainstack.recipes import open_mpi
 from trainstack.spec.quantities import amount, show_bytes, show_millicores, to_bytes, to_millicores
 
 MAIN = "(main)"
@@ -40,7 +40,7 @@ Fields = dict[Place, Any]
 _Pairs = Iterator[tuple[str, Any]]
 
 
-def fields_of(job: Object, lookup: Lookup) -> Fields:
+def fields_of(job: Manifest, lookup: Lookup) -> Fields:
     """`job` is tidied. Every value in it ends up in some field, whether or not the importer knows of it."""
     job, fields = deepcopy(job), Fields()
     for role, path in templates(job).items():
@@ -64,7 +64,7 @@ def fields_of(job: Object, lookup: Lookup) -> Fields:
     return fields | {Place("", "", field): value for field, value in _leaves("", rest)}
 
 
-def _starts(pod: Object, main: Object) -> Iterator[tuple[Object, str]]:
+def _starts(pod: Manifest, main: Manifest) -> Iterator[tuple[Manifest, str]]:
     """Each container, and when it runs."""
     steps = False
     for container in pod.get("initContainers", ()):
@@ -84,7 +84,7 @@ def _leaves(prefix: str, value: Any) -> _Pairs:
         yield from _leaves(f"{prefix}[{key}]" if named else f"{prefix}.{key}".lstrip("."), item)
 
 
-def _pod(metadata: Object, pod: Object) -> _Pairs:
+def _pod(metadata: Manifest, pod: Manifest) -> _Pairs:
     mounted = {mount["name"] for container in all_containers(pod) for mount in container.get("volumeMounts", ())}
     for volume in pod.pop("volumes", ()):
         if volume["name"] not in mounted:
@@ -114,15 +114,15 @@ def _pod(metadata: Object, pod: Object) -> _Pairs:
         yield from _leaves("", rest)
 
 
-def _container(container: Object, pod: Object, lookup: Lookup, launches: bool) -> _Pairs:
+def _container(container: Manifest, pod: Manifest, lookup: Lookup, launches: bool) -> _Pairs:
     inline_env(container, lookup)
     env = {it["name"]: it.get("valueFrom") or unescaped(it.get("value", "")) for it in container["env"]}
     yield from ((f"env[{name}]", value) for name, value in env.items())
     command = list(map(unescaped, words(container)))
     if "command" not in container:
         yield "entrypoint", "the image's"
-    if launches and tuple(command[: len(mpi.LAUNCH)]) == mpi.LAUNCH:
-        command = command[len(mpi.LAUNCH) :]
+    if launches and tuple(command[: len(open_mpi.LAUNCH)]) == open_mpi.LAUNCH:
+        command = command[len(open_mpi.LAUNCH) :]
         yield "wrapper", "trainstack's"
     if launches and (line := parse_mpirun(command)):
         command = list(line.program)
@@ -149,7 +149,7 @@ def _container(container: Object, pod: Object, lookup: Lookup, launches: bool) -
     yield from _leaves("", {key: it for key, it in (rest | {"resources": resources}).items() if it != {}})
 
 
-def _mount(mount: Object, volume: Object | None, lookup: Lookup) -> _Pairs:
+def _mount(mount: Manifest, volume: Manifest | None, lookup: Lookup) -> _Pairs:
     path = PurePosixPath("/", mount["mountPath"])
     if volume is None:
         yield f"mounts[{path}].undeclared", mount["name"]
@@ -177,7 +177,7 @@ def _mount(mount: Object, volume: Object | None, lookup: Lookup) -> _Pairs:
     yield from _leaves(f"mounts[{path}]", own | ({"readOnly": True} if is_read_only(mount, volume) else {}))
 
 
-def _private_modes(config_map: Object, source: Object) -> dict[str, str]:
+def _private_modes(config_map: Manifest, source: Manifest) -> dict[str, str]:
     """Of the files that not everyone may read."""
     own = {item["path"]: item.get("mode") for item in source.get("items", ())}
     modes = {file: own.get(file) or source.get("defaultMode") for file in config_files(config_map, source)}

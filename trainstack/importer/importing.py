@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
 
 from trainstack import names
@@ -17,22 +16,24 @@ from trainstack.importer.compare import Difference, compare
 from trainstack.importer.defects import defects
 from trainstack.importer.draft import Draft
 from trainstack.importer.fields import fields_of
+from trainstack.importer.finish import finish, planned
 from trainstack.importer.kinds import translate
 from trainstack.importer.objects import at, from_the_server, tidied
 from trainstack.importer.reasons import UNEXPLAINED, Context
 from trainstack.importer.schema import typed
-from trainstack.importer.settle import planned, settle
-from trainstack.importer.sources import JOB_GROUPS, Bundle, Object, Source
+from trainstack.importer.sources import JOB_GROUPS, Bundle, Source
 from trainstack.importer.stand_ins import usable
 from trainstack.importer.writing import job_text, with_entries
+from trainstack.objects.manifest import Manifest
+from trainstack.objects.runs import companion_manifests, job_manifest
 from trainstack.plan.site import Site
 from trainstack.problems import Failure, Problem, Refused, errors
+from trainstack.recipes import KINDS
 from trainstack.runs.record import record_of
 from trainstack.spec.config import Project
 from trainstack.spec.document import Document
 from trainstack.spec.environment import Environment
 from trainstack.spec.files import Files
-from trainstack.spec.jobs import KINDS
 from trainstack.spec.patch import leaves
 from trainstack.spec.scalars import as_pulumi_reads, as_typed
 
@@ -50,7 +51,7 @@ class ImportedJob:
     text: str  # of job.yaml
     files: Files
     patched: bool
-    rendered: list[Object]  # the job object last; the manifest's placeholders are stood in for
+    rendered: list[Manifest]  # the job object last; the manifest's placeholders are stood in for
     differences: list[Difference]
     warnings: list[Problem]
 
@@ -89,7 +90,7 @@ def plan_import(project: Project, stack: str, sources: Sequence[Source], name: s
         tidy = replace(source, body=tidied(source.body))
         drafts[own] = draft = Draft(own, tidy, bundle, additions, addresses_of(tidy, bundle))
         translate(draft)
-        settle(draft)
+        finish(draft)
     site, faults = additions.site(), usable(Environment, additions.sections)[1]
     heading = [f"yaml-language-server: $schema=../../../{_SCHEMA}"] if (project.directory / _SCHEMA).exists() else []
     imported = [
@@ -138,21 +139,20 @@ def _left_out(other: Source, jobs: list[ImportedJob]) -> str:
 
 def _verified(draft: Draft, site: Site, faults: set[str], heading: list[str], warnings: list[Problem]) -> ImportedJob:
     """Reads the job back from its text, renders it as the program would, and compares that with the manifest."""
-    # `trainstack render` stops at a job that preflight refuses, and those need comparing most of all.
-    manifests = import_module("trainstack.components.jobs.manifests")
+    # Not through `trainstack render`, which stops at a job that preflight refuses.
     source = draft.source
     heading = [*heading, f"Imported from {source} in {Path(source.document.file).name}."]
     written = Document(draft.name, job_text(draft.keys, heading)).parse(as_typed)
     spec, own_faults = usable(KINDS[draft.keys["kind"]], written)
     run, site = planned(draft, spec, site)
-    companions = manifests.companion_manifests(run, site)
-    rendered = manifests.job_manifest(run, record_of(run, site), site)
+    companions = companion_manifests(run, site)
+    rendered = job_manifest(run, record_of(run, site).to_json(), site)
 
-    def in_input(kind: str, name: str | None) -> Object | None:
+    def in_input(kind: str, name: str | None) -> Manifest | None:
         found = draft.bundle.find(source, kind, name)
         return found.body if found else None
 
-    def in_output(kind: str, name: str | None) -> Object | None:
+    def in_output(kind: str, name: str | None) -> Manifest | None:
         own = (obj for obj in companions if (obj["kind"], at(obj, ("metadata", "name"))) == (kind, name))
         return next(own, None) or in_input(kind, name)
 

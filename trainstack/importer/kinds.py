@@ -8,8 +8,8 @@ from trainstack.importer.master import joined
 from trainstack.importer.mpi import take_mpi
 from trainstack.importer.objects import POD, at, main_container, number, renamed, templates
 from trainstack.importer.pods import take_pod
-from trainstack.importer.sources import Object
-from trainstack.plan.programs import RENDEZVOUS_PORT
+from trainstack.objects.manifest import Manifest
+from trainstack.recipes.base import RENDEZVOUS_PORT
 
 
 def translate(draft: Draft) -> None:
@@ -81,7 +81,7 @@ def _take_pytorch(draft: Draft) -> None:
         keys["env"] = _from_the_operator(keys) | keys.get("env", {})
 
 
-def _from_the_operator(keys: Object) -> Object:
+def _from_the_operator(keys: Manifest) -> Manifest:
     """The variables that a Master brought, where the job would not have them, or not with that meaning."""
     env = {}
     if keys.get("minNodes"):
@@ -92,7 +92,7 @@ def _from_the_operator(keys: Object) -> Object:
     return env
 
 
-def _take_retries(keys: Object, policy: Object) -> None:
+def _take_retries(keys: Manifest, policy: Manifest) -> None:
     """Kubernetes counts every pod's failure, and `retries` counts the job's."""
     limit = policy.pop("backoffLimit", None)
     keys["retries"] = math.ceil(limit / max(1, number(keys["nodes"], 1))) if isinstance(limit, int) else limit

@@ -4,21 +4,21 @@ import shlex
 from typing import Any
 
 from trainstack.importer.objects import at, words
-from trainstack.importer.sources import Object
+from trainstack.objects.manifest import Manifest
 from trainstack.spec.quantities import amount
 
 # With a Master the operator appends these, and so overrides the manifest's own.
 OVERRIDDEN = ("MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_NODE_RANK")
 
 
-def joined(master: Object, worker: Object | None) -> Object:
+def joined(master: Manifest, worker: Manifest | None) -> Manifest:
     """A template with all that either has, and the larger resources. Otherwise the Worker's fields win."""
     for each in (master, worker or {}):
         for container in at(each, ("spec", "containers")):
             container["env"] = [it for it in container.get("env", ()) if it["name"] not in OVERRIDDEN]
     if worker is None:
         return master
-    template: Object = _merged(master, worker, "")
+    template: Manifest = _merged(master, worker, "")
     for key in ("containers", "initContainers"):
         leads, others = ({it["name"]: it for it in each["spec"].get(key, ())} for each in (master, worker))
         for container in template["spec"].get(key, ()):
@@ -32,7 +32,7 @@ def joined(master: Object, worker: Object | None) -> Object:
     return template
 
 
-def _either(lead: Object, other: Object) -> str | None:
+def _either(lead: Manifest, other: Manifest) -> str | None:
     theirs = {it["name"]: it.get("value") for it in other.get("env", ())}
     own = {it["name"]: it["value"] for it in lead.get("env", ()) if "value" in it}
     differing = {name: value for name, value in own.items() if theirs.get(name, value) != value}
@@ -66,8 +66,8 @@ def _merged(master: Any, worker: Any, key: str) -> Any:
     return worker
 
 
-def _larger(master: Object, worker: Object) -> Object:
-    def side(name: str, of: list[Object]) -> Object:
+def _larger(master: Manifest, worker: Manifest) -> Manifest:
+    def side(name: str, of: list[Manifest]) -> Manifest:
         resources = dict.fromkeys(key for each in (master, worker) for key in each.get(name, ()))
         return {key: max((it[key] for it in of if key in it), key=lambda text: amount(text) or 0) for key in resources}
 

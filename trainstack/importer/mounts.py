@@ -7,23 +7,23 @@ from pathlib import PurePosixPath
 from trainstack.importer.additions import Entry
 from trainstack.importer.draft import Draft, move
 from trainstack.importer.objects import all_containers, at
-from trainstack.importer.sources import Object
-from trainstack.plan.mpi import MPI_VOLUMES
-from trainstack.plan.storage import DRIVERS
+from trainstack.objects.manifest import Manifest
 from trainstack.spec.files import Files, content_of, left_out
+from trainstack.volumes.gcsfuse import GcsFuse
+from trainstack.workloads.mpi_job import MpiJob
 
 _TYPED = {"name", "mountPath", "readOnly", "subPath"}
 _GUESSED_CLAIM = {"size": "100Gi", "access": "ReadWriteMany"}
 _CLAIMING = ("claim", "fsx", "efs", "s3", "filestore")
 
 
-def take_mounts(draft: Draft, container: Object, pod: Object, launcher: bool = False) -> Object:
+def take_mounts(draft: Draft, container: Manifest, pod: Manifest, launcher: bool = False) -> Manifest:
     volumes = {volume["name"]: volume for volume in pod.get("volumes", ())}
-    mounts: Object = {}
+    mounts: Manifest = {}
     # A launcher's other containers can only be patched in, and so can the volumes that it shares with them.
     others = (it for it in all_containers(pod) if launcher and it is not container)
     patched = {mount["name"] for other in others for mount in other.get("volumeMounts", ())}
-    patched |= set(MPI_VOLUMES) - volumes.keys() if draft.source.kind == "MPIJob" else set()
+    patched |= set(MpiJob.injected_volumes) - volumes.keys() if draft.source.kind == "MPIJob" else set()
     for mount in container.pop("volumeMounts", ()):
         path, volume = str(PurePosixPath("/", mount["mountPath"])), volumes.get(mount["name"])
         plain = mount.keys() <= _TYPED
@@ -49,11 +49,11 @@ def take_mounts(draft: Draft, container: Object, pod: Object, launcher: bool = F
     return mounts
 
 
-def is_read_only(mount: Object, volume: Object) -> bool:
+def is_read_only(mount: Manifest, volume: Manifest) -> bool:
     return any(isinstance(part, dict) and part.get("readOnly") for part in (mount, *volume.values()))
 
 
-def config_files(config_map: Object, source: Object) -> Files:
+def config_files(config_map: Manifest, source: Manifest) -> Files:
     """What a volume shows of a ConfigMap, by path."""
     files: Files = dict(config_map.get("data", {}))
     for key, text in config_map.get("binaryData", {}).items():
@@ -71,7 +71,7 @@ def as_loaded(content: str | bytes) -> str | bytes:
     return content_of(content.encode() if isinstance(content, str) else content)
 
 
-def _take_files(draft: Draft, volume: Object, mount: Object, path: str) -> bool:
+def _take_files(draft: Draft, volume: Manifest, mount: Manifest, path: str) -> bool:
     source = volume.get("configMap", {})
     found = draft.bundle.find(draft.source, "ConfigMap", source.get("name"))
     files = config_files(found.body, source) if found else {}
@@ -99,7 +99,7 @@ def _loadable(path: str) -> str:
     return "/".join(f"_{name}_" if left_out(name) else name for name in path.split("/"))
 
 
-def _stack_volume(draft: Draft, volume: Object, read_only: bool) -> str | None:
+def _stack_volume(draft: Draft, volume: Manifest, read_only: bool) -> str | None:
     """The name of the stack's entry for it; None if there is no such kind."""
     name = volume["name"]
     if "persistentVolumeClaim" in volume:
@@ -113,7 +113,7 @@ def _stack_volume(draft: Draft, volume: Object, read_only: bool) -> str | None:
             del value["type"]
     elif nfs := volume.get("nfs"):
         value = {"kind": "nfs", "server": nfs["server"], "path": nfs["path"]}
-    elif at(volume, ("csi", "driver")) == DRIVERS["gcsfuse"]:
+    elif at(volume, ("csi", "driver")) == GcsFuse.driver:
         attributes = dict(volume["csi"].get("volumeAttributes", {}))
         options = [option.strip() for option in attributes.pop("mountOptions", "").split(",")]
         value = {"kind": "gcsfuse", "bucket": attributes.pop("bucketName", "BUCKET")}
@@ -125,7 +125,7 @@ def _stack_volume(draft: Draft, volume: Object, read_only: bool) -> str | None:
         return None
     value = {key: item for key, item in value.items() if item}
 
-    def same(known: str, entry: Object) -> bool:
+    def same(known: str, entry: Manifest) -> bool:
         entry = {key: item for key, item in entry.items() if not (key == "readOnly" and read_only)}
         # Two scratch volumes of one pod are alike, but not the same.
         return entry == value and (value["kind"] != "scratch" or known == name)
@@ -147,7 +147,7 @@ def _claim(draft: Draft, claim: str) -> str:
     taken = claim in draft.additions.section("volumes") or not claim.replace("-", "").isalnum() or not claim.islower()
     value = {"kind": "claim", "claimName": claim if taken or not claim[0].isalpha() else None, **entry.value}
 
-    def same(known: str, other: Object) -> bool:
+    def same(known: str, other: Manifest) -> bool:
         claims = other.get("kind") in _CLAIMING or other.get("persistent")
         return bool(claims) and other.get("claimName", known) == claim
 

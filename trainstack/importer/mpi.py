@@ -11,10 +11,10 @@ from trainstack.importer.mpirun import Mpirun, parse_mpirun
 from trainstack.importer.objects import all_containers, at, number, without_own_name, words
 from trainstack.importer.placement import take_nodes
 from trainstack.importer.pods import drop_taken, need_account, take_pod
-from trainstack.importer.sources import Object
 from trainstack.importer.stand_ins import is_valid
-from trainstack.plan.mpi import MPI_VOLUMES
+from trainstack.objects.manifest import Manifest
 from trainstack.spec.fields import AbsolutePath, EnvName
+from trainstack.workloads.mpi_job import MpiJob
 
 _HAVE_DIRECTORIES = ("workingDir", "init", "sidecars")
 _DERIVED_MCA = {"pml": "ob1", "btl_tcp_if_exclude": "lo,docker0", "plm_rsh_no_tree_spawn": "1"}
@@ -72,13 +72,13 @@ def take_mpi(draft: Draft) -> None:
         own["command"] = whole
 
 
-def _run_as(keys: Object) -> Object:
+def _run_as(keys: Manifest) -> Manifest:
     """In its long form."""
     value = keys.get("runAs")
     return value if isinstance(value, dict) else {"user": value}
 
 
-def _suits_derived_ssh(spec: Object, line: Mpirun, worker: Object) -> bool:
+def _suits_derived_ssh(spec: Manifest, line: Mpirun, worker: Manifest) -> bool:
     container = worker["spec"]["containers"][0]
     return (
         "mpiImplementation" not in spec
@@ -91,7 +91,7 @@ def _suits_derived_ssh(spec: Object, line: Mpirun, worker: Object) -> bool:
     )
 
 
-def _share(launcher: Object, worker: Object) -> None:
+def _share(launcher: Manifest, worker: Manifest) -> None:
     """Takes from the launcher what it will get from the job's keys."""
     own, theirs = launcher["spec"], worker["spec"]
     for key in _COMMON:
@@ -112,14 +112,14 @@ def _share(launcher: Object, worker: Object) -> None:
         theirs["tolerations"] = [*theirs.get("tolerations", ()), *extra]
 
 
-def _take_launcher(draft: Draft, template: Object) -> Object:
+def _take_launcher(draft: Draft, template: Manifest) -> Manifest:
     job, pod = draft.keys, template["spec"]
     main = pod["containers"][0]
     keys = take_container(draft, main)
     mounts = take_mounts(draft, main, pod, launcher=True)
     volumes = draft.additions.section("volumes")
 
-    def inherited(path: str, mount: str | Object) -> bool:
+    def inherited(path: str, mount: str | Manifest) -> bool:
         volume = volumes.get(mount if isinstance(mount, str) else mount["volume"], {})
         alone = volume.get("kind") in ("host-path", "scratch") or "Once" in volume.get("access", "")
         return job["mounts"].get(path) == mount and not alone
@@ -153,10 +153,10 @@ def _take_launcher(draft: Draft, template: Object) -> Object:
     return keys
 
 
-def _waits_for_workers(step: Object) -> bool:
+def _waits_for_workers(step: Manifest) -> bool:
     """With nothing but the host file and the keys, it can leave nothing behind for the launcher."""
     mounted = {mount["name"] for mount in step.get("volumeMounts", ())}
-    return bool(mounted) and mounted <= set(MPI_VOLUMES)
+    return bool(mounted) and mounted <= set(MpiJob.injected_volumes)
 
 
 def _take_line(draft: Draft, line: Mpirun) -> None:
@@ -183,7 +183,7 @@ def _take_line(draft: Draft, line: Mpirun) -> None:
             launcher["options"] += option.words
 
 
-def _take_variable(word: str, env: Object, launcher: Object) -> bool:
+def _take_variable(word: str, env: Manifest, launcher: Manifest) -> bool:
     """Makes the job's own what `-x` passes to the ranks, unless they are to have another value than their pod."""
     name, given, text = word.partition("=")
     own = launcher["env"]

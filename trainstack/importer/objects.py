@@ -5,18 +5,20 @@ from collections.abc import Callable
 from typing import Any
 
 from trainstack.importer.schema import RUN_POLICY_FIELDS
-from trainstack.importer.sources import Object
+from trainstack.objects.manifest import Manifest
 from trainstack.spec.document import KeyPath
+from trainstack.workloads.mpi_job import MpiJob
+from trainstack.workloads.pytorch_job import PyTorchJob
 
 POD = "pod"  # the one role of a Job
-REPLICA_SPECS = {"PyTorchJob": "pytorchReplicaSpecs", "MPIJob": "mpiReplicaSpecs"}
+REPLICA_SPECS = {workload.kind: workload.replicas_key for workload in (PyTorchJob, MpiJob)}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 
 # Finds the object of a kind and name that came with a job.
-Lookup = Callable[[str, str | None], Object | None]
+Lookup = Callable[[str, str | None], Manifest | None]
 
 _FROM_THE_SERVER = re.compile(
     r"metadata (uid|resourceVersion|generation|selfLink|managedFields|finalizers|ownerReferences|\w+Timestamp)"
@@ -50,7 +52,7 @@ _NAME = r"[A-Za-z_][-.\w]*"
 _HALVED = re.compile(rf"(\$\$\({_NAME}\)|\$\([^)]*\))|\$\$")
 
 
-def tidied(job: Object) -> Object:
+def tidied(job: Manifest) -> Manifest:
     """A copy without what the API server adds, or what only repeats a default, and with old spellings renewed."""
     job = dict(_without_defaults(job, ""))
     spec = job.setdefault("spec", {})
@@ -65,7 +67,7 @@ def tidied(job: Object) -> Object:
     return job
 
 
-def from_the_server(job: Object) -> list[str]:
+def from_the_server(job: Manifest) -> list[str]:
     """The fields of an object from `kubectl get` that `tidied` drops, but for copies of them in the pod template."""
     parts = {"metadata": ("metadata",), "annotations": ("metadata", "annotations"), "spec": ("spec",)}
     found = (
@@ -110,7 +112,7 @@ def at(value: Any, path: KeyPath) -> Any:
     return value
 
 
-def templates(job: Object) -> dict[str, KeyPath]:
+def templates(job: Manifest) -> dict[str, KeyPath]:
     """Where each role's pod template is."""
     if job["kind"] == "Job":
         return {POD: ("spec", "template")}
@@ -118,12 +120,12 @@ def templates(job: Object) -> dict[str, KeyPath]:
     return {role: (*specs, role, "template") for role in at(job, specs)}
 
 
-def main_container(kind: str, template: Object) -> Object:
-    containers: list[Object] = template["spec"]["containers"]
+def main_container(kind: str, template: Manifest) -> Manifest:
+    containers: list[Manifest] = template["spec"]["containers"]
     chosen = at(template, ("metadata", "annotations", DEFAULT_CONTAINER))
     named = "pytorch" if kind == "PyTorchJob" else chosen or "main"
 
-    def rank(container: Object) -> tuple[bool, bool]:
+    def rank(container: Manifest) -> tuple[bool, bool]:
         devices = any("/" in name for name in at(container, ("resources", "limits")))
         return container["name"] != named, not devices
 
@@ -145,11 +147,11 @@ def renamed(value: Any, old: str, new: str) -> Any:
     }
 
 
-def all_containers(pod: Object) -> list[Object]:
+def all_containers(pod: Manifest) -> list[Manifest]:
     return [*pod.get("initContainers", ()), *pod.get("containers", ())]
 
 
-def words(container: Object) -> list[str]:
+def words(container: Manifest) -> list[str]:
     return [*container.get("command", ()), *container.get("args", ())]
 
 
@@ -168,9 +170,9 @@ def without_own_name(name: str, value: str) -> str:
     return ":".join(part for part in value.split(":") if part not in (f"${name}", f"${{{name}}}")) or value
 
 
-def inline_env(container: Object, lookup: Lookup) -> None:
+def inline_env(container: Manifest, lookup: Lookup) -> None:
     """Writes out the variables that come from objects of the input. Of a Secret, only the keys are read."""
-    env: list[Object] = []
+    env: list[Manifest] = []
     sources = container.get("envFrom", [])
     found = [
         lookup("ConfigMap", at(it, ("configMapRef",)).get("name"))

@@ -1,16 +1,16 @@
 """Where a manifest's pods may run."""
 
-from trainstack.hardware.resources import ACCELERATORS
+from trainstack.accelerators import accelerator_named
+from trainstack.hardware.labels import HOSTNAME
 from trainstack.importer.draft import Draft, Wants
 from trainstack.importer.objects import PREFERRED, REQUIRED, at
-from trainstack.importer.sources import Object
 from trainstack.importer.stand_ins import is_valid
-from trainstack.plan.pools import HOSTNAME
+from trainstack.objects.manifest import Manifest
 from trainstack.spec.containers import MatchExpression
 from trainstack.spec.fields import Labels
 
 
-def take_nodes(pod: Object, wants: Wants) -> Object:
+def take_nodes(pod: Manifest, wants: Wants) -> Manifest:
     """Fills in what describes the pool. Returns the labels that are placeholders, which must not get into the stack."""
     selector = pod.pop("nodeSelector", {}) | ({HOSTNAME: pod.pop("nodeName")} if "nodeName" in pod else {})
     wants.selector = {key: value for key, value in selector.items() if is_valid(Labels, {key: value})}
@@ -18,14 +18,14 @@ def take_nodes(pod: Object, wants: Wants) -> Object:
     return {key: value for key, value in selector.items() if key not in wants.selector}
 
 
-def take_placement(draft: Draft, pod: Object, labels: dict[str, str]) -> None:
+def take_placement(draft: Draft, pod: Manifest, labels: dict[str, str]) -> None:
     """`labels` are the pods' own, by which rules between pods are known to be about this job."""
     keys, affinity = draft.keys, pod.get("affinity", {})
     keys["require"] = take_nodes(pod, draft.wants)
     _take_required(keys, affinity.get("nodeAffinity", {}))
     _take_preferred(keys, affinity.get("nodeAffinity", {}))
 
-    def take_own(rules: list[Object], on_host: bool) -> str | None:
+    def take_own(rules: list[Manifest], on_host: bool) -> str | None:
         own = (rule for rule in rules if selects(rule, labels) and (rule["topologyKey"] == HOSTNAME) == on_host)
         if rule := next(own, None):
             rules.remove(rule)
@@ -39,7 +39,7 @@ def take_placement(draft: Draft, pod: Object, labels: dict[str, str]) -> None:
     pod["topologySpreadConstraints"] = strict + soft
     keys["onePerNode"] = any(apart) or None
 
-    derived = ACCELERATORS.get(draft.wants.accelerator or "")
+    derived = draft.wants.accelerator and accelerator_named(draft.wants.accelerator).resource
     keys["tolerations"] = [
         {key: value for key, value in toleration.items() if value != "" and not _implied(key, toleration)}
         for toleration in pod.pop("tolerations", ())
@@ -47,7 +47,7 @@ def take_placement(draft: Draft, pod: Object, labels: dict[str, str]) -> None:
     ]
 
 
-def selects(rule: Object, labels: dict[str, str]) -> bool:
+def selects(rule: Manifest, labels: dict[str, str]) -> bool:
     selector = rule.get("labelSelector", {})
     expressions = selector.get("matchExpressions", ())
     return (
@@ -57,7 +57,7 @@ def selects(rule: Object, labels: dict[str, str]) -> bool:
     )
 
 
-def _implied(key: str, toleration: Object) -> bool:
+def _implied(key: str, toleration: Manifest) -> bool:
     return (
         key == "operator"
         and "key" in toleration
@@ -65,7 +65,7 @@ def _implied(key: str, toleration: Object) -> bool:
     )
 
 
-def required_expressions(terms: list[Object]) -> list[Object]:
+def required_expressions(terms: list[Manifest]) -> list[Manifest]:
     """Terms are alternatives. Those that differ in one label's values are joined; of others, the first is taken."""
     options = [term.get("matchExpressions", []) for term in terms]
     first = options[0] if options else []
@@ -77,7 +77,7 @@ def required_expressions(terms: list[Object]) -> list[Object]:
     return list(first)
 
 
-def _take_required(keys: Object, affinity: Object) -> None:
+def _take_required(keys: Manifest, affinity: Manifest) -> None:
     for expression in required_expressions(affinity.pop(REQUIRED, {}).get("nodeSelectorTerms", [])):
         if expression["operator"] == "In" and expression["key"] not in keys["require"]:
             keys["require"][expression["key"]] = _one_or_all(expression.get("values", []))
@@ -85,7 +85,7 @@ def _take_required(keys: Object, affinity: Object) -> None:
             keys.setdefault("matchExpressions", []).append(expression)
 
 
-def _take_preferred(keys: Object, affinity: Object) -> None:
+def _take_preferred(keys: Manifest, affinity: Manifest) -> None:
     rules = affinity.get(PREFERRED, [])
     found = [at(rule, ("preference", "matchExpressions")) for rule in rules]
     simple = all(len(it) == 1 and it[0]["operator"] == "In" for it in found)

@@ -7,14 +7,15 @@ from trainstack.importer.draft import Draft, move
 from trainstack.importer.mounts import take_mounts
 from trainstack.importer.objects import DEFAULT_CONTAINER, all_containers, at, main_container
 from trainstack.importer.placement import take_placement
-from trainstack.importer.sources import Object
-from trainstack.plan.annotations import GCSFUSE_POD_ANNOTATIONS, POD_ANNOTATIONS
+from trainstack.objects.manifest import Manifest
+from trainstack.plan.annotations import POD_ANNOTATIONS
+from trainstack.volumes.gcsfuse import GcsFuse
 
 _IDENTITY = {"runAsUser": "user", "runAsGroup": "group"}
 _ROLES = {"eks.amazonaws.com/role-arn": "iamRole", "iam.gke.io/gcp-service-account": "googleServiceAccount"}
 
 
-def take_pod(draft: Draft, template: Object, main_name: str, labels: dict[str, str]) -> None:
+def take_pod(draft: Draft, template: Manifest, main_name: str, labels: dict[str, str]) -> None:
     """`main_name` is what the main container will be called, and `labels` are all that the pods had."""
     keys, pod = draft.keys, template["spec"]
     main = main_container(draft.source.kind, template)
@@ -37,7 +38,7 @@ def take_pod(draft: Draft, template: Object, main_name: str, labels: dict[str, s
     drop_taken(pod)
 
 
-def drop_taken(pod: Object) -> None:
+def drop_taken(pod: Manifest) -> None:
     """Drops the volumes that no mount of the patch needs."""
     uses = (use for it in all_containers(pod) for use in (*it.get("volumeMounts", ()), *it.get("volumeDevices", ())))
     needed = {use["name"] for use in uses}
@@ -46,7 +47,7 @@ def drop_taken(pod: Object) -> None:
     pod["volumes"] = [it for it in volumes if it["name"] in needed or it["name"].startswith("gke-gcsfuse-")]
 
 
-def _take_metadata(draft: Draft, template: Object) -> None:
+def _take_metadata(draft: Draft, template: Manifest) -> None:
     keys, own, job = draft.keys, template.get("metadata", {}), draft.rest.get("metadata", {})
     for metadata in (own, job):
         for key in ("name", "generateName", "namespace"):
@@ -59,7 +60,7 @@ def _take_metadata(draft: Draft, template: Object) -> None:
     }
     move(job, keys, annotations="annotations")
     buckets = any("gcsfuse" in at(volume, ("csi", "driver")) for volume in template["spec"].get("volumes", ()))
-    derived = POD_ANNOTATIONS | (GCSFUSE_POD_ANNOTATIONS if buckets else {})
+    derived = POD_ANNOTATIONS | (GcsFuse.pod_annotations if buckets else {})
     keys["podAnnotations"] = {
         key: value
         for key, value in own.pop("annotations", {}).items()
@@ -71,14 +72,14 @@ def need_account(draft: Draft, account: str) -> None:
     found = draft.take("ServiceAccount", account, "is an entry of trainstack:serviceAccounts")
     annotations = dict(at(found or {}, ("metadata", "annotations")))
     annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
-    entry: Object = {}
+    entry: Manifest = {}
     move(annotations, entry, **_ROLES)
     entry |= {"annotations": annotations} if annotations else {}
     created = draft.can_create(found, set()) if found else draft.additions.platform == "local"
     draft.additions.need("serviceAccounts", account, entry if created else {"existing": True})
 
 
-def _take_identity(draft: Draft, pod: Object) -> None:
+def _take_identity(draft: Draft, pod: Manifest) -> None:
     keys, additions = draft.keys, draft.additions
     # The embedded cluster starts empty, so what a real one has already must be made there.
     local = additions.platform == "local"
@@ -87,7 +88,7 @@ def _take_identity(draft: Draft, pod: Object) -> None:
         need_account(draft, account)
     if priority := keys.get("priority"):
         found = draft.take("PriorityClass", priority, "is an entry of trainstack:priorities") or {}
-        entry: Object = {key: found[key] for key in ("value", "description") if key in found}
+        entry: Manifest = {key: found[key] for key in ("value", "description") if key in found}
         entry |= {"preemptionPolicy": "Never"} if found.get("preemptionPolicy") == "Never" else {}
         if isinstance(found.get("value"), int):
             additions.need("priorities", priority, entry)
@@ -108,12 +109,12 @@ def _take_identity(draft: Draft, pod: Object) -> None:
             for container in all_containers(pod):
                 container.get("securityContext", {}).pop(key, None)
     if "runAsUser" in context:
-        identity: Object = {}
+        identity: Manifest = {}
         move(context, identity, **_IDENTITY, fsGroup="fsGroup")
         keys["runAs"] = identity if len(identity) > 1 else identity["user"]
 
 
-def _take_main(draft: Draft, main: Object, pod: Object) -> None:
+def _take_main(draft: Draft, main: Manifest, pod: Manifest) -> None:
     keys = draft.keys
     keys |= take_container(draft, main)
     # Steps would inherit it, and an image's entrypoint may rely on its own.
@@ -132,7 +133,7 @@ def _take_main(draft: Draft, main: Object, pod: Object) -> None:
     keys["capabilities"] = [name.upper().removeprefix("CAP_") for name in added]
 
 
-def _step(draft: Draft, container: Object, pod: Object) -> Object:
+def _step(draft: Draft, container: Manifest, pod: Manifest) -> Manifest:
     """Without what it inherits from the job."""
     job, step = draft.keys, {"name": container["name"], **take_container(draft, container)}
     take_directory(container, step)

@@ -4,14 +4,17 @@ import math
 import re
 from dataclasses import dataclass, replace
 
+from trainstack.accelerators import USUAL_ACCELERATOR, accelerator_named
 from trainstack.checks.cluster import CLOUDS
+from trainstack.hardware.labels import HOSTNAME, INSTANCE_TYPE, ZONE
 from trainstack.hardware.machines import Machine, find_machine, table
-from trainstack.hardware.resources import ACCELERATORS, CPU, DISK, EFA, HUGEPAGES, MEMORY, Resources, copies, total
+from trainstack.hardware.resources import CPU, DISK, EFA, HUGEPAGES, MEMORY, Resources, copies, total
 from trainstack.importer.additions import Additions, Entry, free_name
 from trainstack.importer.draft import Wants
-from trainstack.importer.sources import Object
-from trainstack.plan.pools import CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, ZONE, PoolPlan
+from trainstack.objects.manifest import Manifest
+from trainstack.plan.pools import PoolPlan
 from trainstack.plan.site import Site
+from trainstack.provisioners.karpenter import CAPACITY_TYPE
 from trainstack.spec.containers import MatchExpression
 from trainstack.spec.pools import Pool
 from trainstack.spec.quantities import GI, show_bytes
@@ -84,9 +87,9 @@ def pool_for(demand: Demand, additions: Additions, site: Site, among: set[str] |
     return _add_pool(demand, additions, site)
 
 
-def _selector(pool: Object, wants: Wants) -> Object:
+def _selector(pool: Manifest, wants: Wants) -> Manifest:
     """Without one that was made up, because the platform wants one and the manifest gave none."""
-    selector: Object = pool.get("provisioner", {}).get("selector", {})
+    selector: Manifest = pool.get("provisioner", {}).get("selector", {})
     return {} if not wants.selector and selector == {INSTANCE_TYPE: pool["machine"]} else selector
 
 
@@ -95,7 +98,7 @@ def _add_pool(demand: Demand, additions: Additions, site: Site) -> str:
     zone, region = labels.get(ZONE), site.environment.cluster.region or "us-east-1"
     named = next((labels[key] for key in _MACHINE_LABELS if key in labels), None)
     spot = "spot" in labels.get(CAPACITY_TYPE, "") or "cloud.google.com/gke-spot" in labels
-    pool: Object = {
+    pool: Manifest = {
         # Pods that only have to share a zone can do so in any, but simulated nodes have none unless they are given one.
         "zone": zone if zone != _ANY else f"{region}a" if site.platform == "local" else None,
         "capacity": "spot" if spot else None,
@@ -146,14 +149,14 @@ def _candidates(demand: Demand, platform: str) -> list[Machine]:
         for it in table().values()
         if it.cloud == cloud and (it.gke_accelerator == model if model else it.accelerator == kind)
     ]
-    count, efa = demand.pod.get(ACCELERATORS.get(kind or "", ""), 0), demand.pod.get(EFA)
+    count, efa = demand.pod.get(accelerator_named(kind).resource, 0) if kind else 0, demand.pod.get(EFA)
     return sorted(found, key=lambda it: (it.accelerators != count, efa not in (None, it.efa), it.price or math.inf))
 
 
 def _add_machine(named: str | None, demand: Demand, additions: Additions) -> str:
     """One that is just large enough for a pod."""
     need, kind = total((demand.pod, demand.beside)), demand.wants.accelerator
-    count = need.get(ACCELERATORS.get(kind or "", ""), 0)
+    count = need.get(accelerator_named(kind).resource, 0) if kind else 0
     machine = {
         "cpu": _rounded(max(need[CPU] + 1000, 4000 * count, 4000), 1000) // 1000,
         "memory": show_bytes(_rounded(max(need[MEMORY] + GI, 16 * GI * count, 16 * GI), GI)),
@@ -181,5 +184,5 @@ def _rounded(amount: int, unit: int) -> int:
 
 def with_whole_machine(demand: Demand) -> Demand:
     """For a manifest that left the count empty. Whoever asks for several EFA interfaces has a large machine."""
-    resource = ACCELERATORS[demand.wants.accelerator or "nvidia"]
+    resource = accelerator_named(demand.wants.accelerator or USUAL_ACCELERATOR.name).resource
     return replace(demand, pod=demand.pod | {resource: 8 if demand.pod.get(EFA, 0) > 1 else 1}, one_per_node=True)

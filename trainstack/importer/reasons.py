@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from trainstack import names
+from trainstack.hardware.labels import HOSTNAME
 from trainstack.importer.addresses import Addresses, first_pod_labels
 from trainstack.importer.fields import MAIN, SIDECAR, Fields, Place
 from trainstack.importer.master import OVERRIDDEN
 from trainstack.importer.mpi import is_idle
 from trainstack.importer.objects import DEFAULT_CONTAINER, at, number, without_own_name
 from trainstack.importer.placement import required_expressions, selects
-from trainstack.importer.sources import Object
 from trainstack.importer.stand_ins import STAND_IN
-from trainstack.plan.pools import HOSTNAME
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.run import Run
 from trainstack.spec.quantities import amount
 
@@ -25,7 +25,7 @@ UNEXPLAINED: tuple[Verdict, str] = ("not carried over", "no key holds this, and 
 
 @dataclass(frozen=True)
 class Context:
-    original: Object
+    original: Manifest
     before: Fields
     after: Fields
     run: Run
@@ -92,7 +92,7 @@ def _selects_own(c: Change) -> bool:
 
 
 def _on_the_pool(c: Change) -> bool:
-    pods = c.context.run.launcher if c.place.role == "Launcher" else c.context.run.workers
+    pods = c.context.run.role("launcher" if c.place.role == "Launcher" else "worker")
     return pods is not None and pods.pool.labels.get(c.key) == c.before
 
 

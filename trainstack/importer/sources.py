@@ -7,12 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from trainstack.objects.manifest import Manifest
 from trainstack.problems import Failure, Problem, Refused, Severity
 from trainstack.spec.document import OMITTED, Document, KeyPath
 from trainstack.spec.quantities import MI
 from trainstack.spec.scalars import NULLS
-
-Object = dict[str, Any]
 
 # `kubectl get -o yaml` and charts with CRDs are far larger than anything written by hand.
 MAX_BYTES = 32 * MI
@@ -26,7 +25,7 @@ _HELM = re.compile(r"\{\{[^}\n]*(\.(Values|Release|Chart)\b|\b(include|template)
 class Source:
     """One object of the input. Its scalars are text until `schema.typed` has seen them."""
 
-    body: Object
+    body: Manifest
     document: Document
     prefix: KeyPath = ()  # where it stands in a List
 
@@ -35,7 +34,7 @@ class Source:
         return str(self.body["kind"])
 
     @property
-    def metadata(self) -> Object:
+    def metadata(self) -> Manifest:
         metadata = self.body.get("metadata")
         return metadata if isinstance(metadata, dict) else {}
 

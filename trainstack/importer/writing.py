@@ -9,11 +9,12 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from trainstack.importer.additions import Entry
-from trainstack.importer.sources import Object
+from trainstack.objects.manifest import Manifest
 from trainstack.problems import Failure
+from trainstack.recipes import KINDS
+from trainstack.recipes.open_mpi import Launcher
 from trainstack.spec.document import Document, FastLoader
 from trainstack.spec.fields import Model
-from trainstack.spec.jobs import KINDS, Launcher
 from trainstack.spec.quantities import show_seconds, to_seconds
 from trainstack.spec.scalars import as_yaml
 
@@ -23,7 +24,7 @@ _LISTED = ("env", "mounts", "files", "launcher", "patch", "require", "prefer")
 _OTHER_TYPES = ("y", "n", "yes", "no", "on", "off")
 
 
-def job_text(keys: Object, heading: list[str]) -> str:
+def job_text(keys: Manifest, heading: list[str]) -> str:
     ordered = _in_order(keys, KINDS[keys["kind"]])
     if "launcher" in keys:
         ordered["launcher"] = _in_order(keys["launcher"], Launcher)
@@ -37,7 +38,7 @@ def job_text(keys: Object, heading: list[str]) -> str:
     return comments + _dump(CommentedMap({key: _styled(value, key in _LISTED) for key, value in ordered.items()}))
 
 
-def _in_order(keys: Object, model: type[Model]) -> Object:
+def _in_order(keys: Manifest, model: type[Model]) -> Manifest:
     order = [field.alias or name for name, field in model.model_fields.items()]
     return {key: keys[key] for key in sorted(keys, key=lambda key: (key == "patch", order.index(key)))}
 

@@ -2,13 +2,14 @@
 
 from trainstack.checks.finding import Finding
 from trainstack.checks.preflight import enforced
-from trainstack.kube import Kube, Object, Rejected
+from trainstack.kube import Kube, Rejected
 from trainstack.live import nodes, present, rights
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.stack import Plan
 from trainstack.problems import Problem
 
 
-def compare(kube: Kube, plan: Plan, objects: list[Object]) -> list[Problem]:
+def compare(kube: Kube, plan: Plan, objects: list[Manifest]) -> list[Problem]:
     """`objects` are the rendered ones, for the rights that deploying them takes."""
     # Generators: each makes its requests, and meets any refusal, only in the loop below.
     parts = {

@@ -5,30 +5,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainstack import names
-from trainstack.checks.finding import Finding, Findings
+from trainstack.accelerators import PLUGINS
+from trainstack.checks.finding import Finding, Findings, under
 from trainstack.checks.fit import about, key_of
 from trainstack.checks.preflight import of_job
-from trainstack.hardware.resources import ACCELERATORS, CPU, EFA, PODS, Resources, copies, largest, less, total
-from trainstack.kube import Kube, Object, Rejected, collection
-from trainstack.plan.pools import ZONE, PoolPlan, tolerations
+from trainstack.hardware.labels import ZONE
+from trainstack.hardware.resources import CPU, EFA, PODS, Resources, copies, largest, less, total
+from trainstack.kube import Kube, Rejected, collection
+from trainstack.objects.manifest import Manifest
+from trainstack.plan.pools import PoolPlan
 from trainstack.plan.run import Run
-from trainstack.plan.spread import peers, per_node
 from trainstack.plan.stack import Plan
 from trainstack.problems import Problem
-from trainstack.spec.pools import Existing
 from trainstack.spec.quantities import to_bytes, to_millicores
 from trainstack.spec.written import conditions
 
-_PLUGIN_OF = {resource: name for name, resource in ACCELERATORS.items()} | {EFA: "efa"}
+_PLUGIN_OF = {plugin.resource: plugin.name for plugin in PLUGINS}
 # Kubernetes and autoscalers put these on a node for a while.
-_PASSING = ("node.kubernetes.io/", "karpenter.sh/", "ToBeDeletedByClusterAutoscaler", "node.cloudprovider.")
+_TRANSIENT_TAINTS = ("node.kubernetes.io/", "karpenter.sh/", "ToBeDeletedByClusterAutoscaler", "node.cloudprovider.")
 
 
 @dataclass(frozen=True)
 class Node:
     name: str
     labels: dict[str, str]
-    taints: list[Object]
+    taints: list[Manifest]
     usable: bool  # ready, and not cordoned
     room: Resources  # once DaemonSets have theirs
     free: Resources
@@ -36,8 +37,8 @@ class Node:
 
 def nodes(kube: Kube, plan: Plan) -> Iterator[Problem]:
     """Pools that the stack provisions are left out: their nodes come and go."""
-    pools = [pool for pool in plan.site.pools.values() if isinstance(pool.spec.provisioner, Existing)]
-    if not pools or plan.site.platform == "local":
+    pools = [pool for pool in plan.site.pools.values() if pool.preexisting]
+    if not pools:
         return
     listed, refusal = kube.items(collection("v1", "Node")), None
     try:
@@ -58,9 +59,8 @@ def nodes(kube: Kube, plan: Plan) -> Iterator[Problem]:
 
     for pool in pools:
         own = [node for node in every if pool.selector.items() <= node.labels.items()]
-        for finding in _pool(pool, own):
-            yield finding._replace(path=("pools", pool.name, *finding.path)).of_stack(plan.stack)
-        for run in (run for run in new.values() if own and run.workers.pool is pool):
+        yield from (finding.of_stack(plan.stack) for finding in under(("pools", pool.name), _pool(pool, own)))
+        for run in (run for run in new.values() if own and run.primary.pool is pool):
             yield from of_job(run.job, _run(run, own))
     if refusal:
         raise refusal
@@ -70,10 +70,10 @@ def _amounts(quantities: dict[str, str]) -> Resources:
     return {name: (to_millicores if name == CPU else to_bytes)(text) for name, text in quantities.items()}
 
 
-def _requests(pod: Object) -> Resources:
-    """As `Pods.requests`, for a pod of the cluster."""
+def _requests(pod: Manifest) -> Resources:
+    """As `Role.requests`, for a pod of the cluster."""
 
-    def asked(container: Object) -> Resources:
+    def asked(container: Manifest) -> Resources:
         return _amounts(container.get("resources", {}).get("requests", {}))
 
     sidecars, peaks = {PODS: 1}, []
@@ -83,7 +83,7 @@ def _requests(pod: Object) -> Resources:
     return largest((*peaks, total((sidecars, *map(asked, pod["spec"]["containers"])))))
 
 
-def _node(node: Object, pods: list[Object]) -> Node:
+def _node(node: Manifest, pods: list[Manifest]) -> Node:
     metadata, status = node["metadata"], node.get("status", {})
     allocatable = _amounts(status.get("allocatable", {}))
     ready = any(each["type"] == "Ready" and each["status"] == "True" for each in status.get("conditions", ()))
@@ -116,23 +116,23 @@ def _pool(pool: PoolPlan, own: list[Node]) -> Findings:
             yield Finding("live-mismatch", ("machine",), message, fix=fix)
 
 
-def _tolerates(toleration: dict[str, str], taint: Object) -> bool:
+def _tolerates(toleration: dict[str, str], taint: Manifest) -> bool:
     same = all(toleration.get(part, taint[part]) == taint[part] for part in ("key", "effect"))
     exists = toleration.get("operator") == "Exists" or "value" not in toleration
     return same and (exists or toleration["value"] == taint.get("value"))
 
 
 def _run(run: Run, own: list[Node]) -> Findings:
-    workers, pool = run.workers, run.workers.pool
+    workers, pool = run.primary, run.primary.pool
     for path, condition in conditions(run.spec):
         if not (own := [node for node in own if condition.holds(node.labels)]):
             fix = f"label the nodes of pool {pool.name}"
             yield Finding("live-mismatch", path, f"no node of pool {pool.name} has such a label", "remove it", fix)
             return
-    given = [*tolerations(pool), *(each.model_dump(exclude_none=True) for each in run.spec.tolerations)]
+    given = [*pool.tolerations, *(each.model_dump(exclude_none=True) for each in run.spec.tolerations)]
 
-    def barred(node: Node) -> Object | None:
-        lasting = (taint for taint in node.taints if not taint["key"].startswith(_PASSING))
+    def barred(node: Node) -> Manifest | None:
+        lasting = (taint for taint in node.taints if not taint["key"].startswith(_TRANSIENT_TAINTS))
         return next((taint for taint in lasting if not any(_tolerates(each, taint) for each in given)), None)
 
     if all(map(barred, own)) and (taint := barred(own[0])):
@@ -158,10 +158,10 @@ def _run(run: Run, own: list[Node]) -> Findings:
         yield Finding("live-mismatch", (key_of(short),), message, "ask for less", fix)
         return
     zones = {node.labels.get(ZONE) for node in own} - {None}
-    if EFA in workers.requests and peers(run) > 1 and len(zones) > 1 and run.spec.together != ZONE:
+    if EFA in workers.requests and run.peers > 1 and len(zones) > 1 and run.spec.together != ZONE:
         message = f"EFA does not cross zones, and the nodes of {pool.name} are in {len(zones)}"
         yield Finding("efa-zone", ("pool",), message, fix=f"add {ZONE} to the selector of trainstack:pools.{pool.name}")
-    most = 1 if per_node(run) == 1 else workers.count
+    most = 1 if run.per_node == 1 else workers.count
     fitting = sum(min(most, copies(requests, node.free)) for node in own if node.usable)
     if fitting < workers.count and not run.spec.queue:
         message = f"pool {pool.name} has free room for {fitting} of its {workers.count} pods at the moment"

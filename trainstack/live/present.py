@@ -6,18 +6,17 @@ from dataclasses import replace
 
 from trainstack.checks.finding import Finding
 from trainstack.checks.preflight import of_job, preflight
-from trainstack.kube import Kube, Object, collection
+from trainstack.kube import Kube, collection
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.references import Section, entries
 from trainstack.plan.stack import Plan
-from trainstack.plan.storage import DRIVERS, access_mode, claim_name
 from trainstack.problems import Problem, suggest
 from trainstack.spec.containers import SecretRef
 from trainstack.spec.document import KeyPath
 from trainstack.spec.patch import leaves
-from trainstack.spec.pools import ComputeClass, Karpenter
-from trainstack.spec.volumes import Claim, HostPath
 from trainstack.spec.written import holders, mounted
 from trainstack.upstream import SERVES
+from trainstack.volumes.claim import Claim
 
 EXISTING: dict[Section, tuple[str, str]] = {
     "volumes": ("v1", "PersistentVolumeClaim"),
@@ -40,7 +39,7 @@ def _problem(plan: Plan, code: str, path: KeyPath, message: str, fix: str) -> Pr
     return Finding(code, path, message, fix=fix).of_stack(plan.stack)
 
 
-def _by_name(kube: Kube, api_version: str, kind: str) -> dict[str, Object]:
+def _by_name(kube: Kube, api_version: str, kind: str) -> dict[str, Manifest]:
     return {obj["metadata"]["name"]: obj for obj in kube.items(collection(api_version, kind))}
 
 
@@ -65,7 +64,7 @@ def namespace(kube: Kube, plan: Plan) -> Iterator[Problem]:
     level = (found or {}).get("metadata", {}).get("labels", {}).get("pod-security.kubernetes.io/enforce", "privileged")
     for run in () if level == "privileged" else plan.runs:
         spec = run.spec
-        paths = [at for volume, at in mounted(spec).items() if isinstance(environment.volumes[volume], HostPath)]
+        paths = [at for volume, at in mounted(spec).items() if environment.volumes[volume].exposes_node]
         asks = {
             "privileged": spec.privileged,
             "hostNetwork": spec.host_network,
@@ -89,12 +88,7 @@ def controllers(kube: Kube, plan: Plan) -> Iterator[Problem]:
             message = f"the cluster does not serve {SERVES[operator][1]} in {SERVES[operator][0]}"
             yield _problem(plan, "live-missing", ("operators", operator), message, "install it, or remove existing")
     for name, pool in () if plan.site.platform == "local" else environment.pools.items():
-        provisioner, kinds = pool.provisioner, []
-        if isinstance(provisioner, Karpenter):
-            kinds = [("karpenter.sh/v1", "nodepools"), ("karpenter.k8s.aws/v1", "ec2nodeclasses")]
-            kinds += [("karpenter.sh/v1alpha1", "nodeoverlays")] if provisioner.node_overlay else []
-        elif isinstance(provisioner, ComputeClass):
-            kinds = [("cloud.google.com/v1", "computeclasses")]
+        kinds = pool.provisioner.required_apis() if pool.provisioner else []
         if absent := next((kind for kind in kinds if not kube.serves(*kind)), None):
             message, fix = (
                 f"the cluster does not serve {absent[1]} in {absent[0]}",
@@ -143,7 +137,7 @@ def _has_driver(kube: Kube, name: str) -> bool:
 
 def drivers(kube: Kube, plan: Plan) -> Iterator[Problem]:
     for name, volume in plan.stack.environment.volumes.items():
-        if plan.site.platform != "local" and (driver := DRIVERS.get(volume.kind)) and not _has_driver(kube, driver):
+        if plan.site.platform != "local" and (driver := volume.driver) and not _has_driver(kube, driver):
             message = f"the cluster has no CSI driver {driver}"
             yield _problem(plan, "live-missing", ("volumes", name, "kind"), message, "install or enable that driver")
 
@@ -154,14 +148,14 @@ def existing(kube: Kube, plan: Plan, section: Section) -> Iterator[Problem]:
     for name, entry in entries(plan.stack.environment, section).items():
         if not getattr(entry, "existing", False):
             continue
-        called = claim_name(name, entry) if isinstance(entry, Claim) else name
+        called = entry.claim(name) if isinstance(entry, Claim) else name
         found = kube.get(f"{collection(api_version, kind, within)}/{called}")
         if found is None:
             message = f"{f'namespace {within}' if within else 'the cluster'} has no {kind} {called}"
             yield _problem(plan, "live-missing", (section, name), message, "create it there, or remove existing")
-        elif isinstance(entry, Claim) and access_mode(entry) not in (modes := found["spec"]["accessModes"]):
+        elif isinstance(entry, Claim) and entry.access_mode not in (modes := found["spec"]["accessModes"]):
             if not (entry.access and "ReadWriteMany" in modes) and not (entry.read_only and "ReadOnlyMany" in modes):
-                message = f"is taken to be {access_mode(entry)}, but claim {called} is {' and '.join(modes)}"
+                message = f"is taken to be {entry.access_mode}, but claim {called} is {' and '.join(modes)}"
                 fix = f"set trainstack:volumes.{name}.access: {modes[0]}"
                 yield _problem(plan, "live-mismatch", (section, name, "access"), message, fix)
         elif section == "secrets":

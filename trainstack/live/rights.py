@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from trainstack.checks.finding import Finding
-from trainstack.kube import Kube, Object, collection
+from trainstack.kube import Kube, collection
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.stack import Plan
 from trainstack.problems import Problem
 from trainstack.upstream import SERVES
@@ -14,7 +15,7 @@ _WRITE = ("get", "create", "patch", "delete")
 _LISTED = (("v1", "Pod"), ("v1", "ConfigMap"), ("v1", "Service"), ("batch/v1", "Job"))
 
 
-def rights(kube: Kube, plan: Plan, objects: list[Object]) -> Iterator[Problem]:
+def rights(kube: Kube, plan: Plan, objects: list[Manifest]) -> Iterator[Problem]:
     namespace = plan.site.namespace
     needed: dict[tuple[str, str, str | None], tuple[str, ...]] = {
         (obj["apiVersion"], obj["kind"], obj["metadata"].get("namespace")): _WRITE for obj in objects if "kind" in obj

@@ -47,7 +47,7 @@ def rehearse(kube: Kube, plan: Plan, objects: list[Object]) -> list[Verdict]:
     jobs = [obj for obj in objects if obj["kind"] in JOB_KINDS and obj["metadata"]["name"] in runs]
     assumed = {}
     for job in () if plan.site.platform == "local" else jobs:
-        assumed[job["metadata"]["name"]] = stand_ins.assume(job, runs[job["metadata"]["name"]].workers.pool)
+        assumed[job["metadata"]["name"]] = stand_ins.assume(job, runs[job["metadata"]["name"]].primary.pool)
     platform = [obj for obj in objects if obj["kind"] in (*_PLATFORM_KINDS, *_QUEUE_KINDS)]
     prepare(kube, [*stand_ins.existing(plan), *platform, *stand_ins.nodes(plan)])
 

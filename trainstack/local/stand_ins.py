@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from trainstack.hardware.labels import HOSTNAME
 from trainstack.hardware.resources import PODS, show, times, total
 from trainstack.kube import Object
-from trainstack.plan.pools import HOSTNAME, PoolPlan
-from trainstack.plan.simulated import simulated_name, simulated_node
+from trainstack.plan.pools import PoolPlan
 from trainstack.plan.stack import Plan
-from trainstack.plan.storage import access_mode, claim_name
-from trainstack.spec.volumes import Claim
+from trainstack.provisioners.simulated import simulated_node
+from trainstack.volumes.claim import Claim
 
 _KUEUE = "kueue.x-k8s.io/v1beta2"
 _STAND_IN = "stand-in"
@@ -24,10 +24,10 @@ def _object(api_version: str, kind: str, name: str, namespace: str | None = None
 def nodes(plan: Plan) -> Iterator[Object]:
     """Each pool that a job uses, at its largest. DaemonSets do not run, so their share is taken off."""
     domains = {run.spec.together: _STAND_IN for run in plan.runs if run.spec.together}
-    for pool in {pods.pool.name: pods.pool for run in plan.runs for pods in run.pods}.values():
+    for pool in {pods.pool.name: pods.pool for run in plan.runs for pods in run.roles}.values():
         labelled = replace(pool, labels=domains | pool.labels)
         for index in range(pool.spec.nodes):
-            yield simulated_node(labelled, simulated_name(pool, index), pool.room, {})
+            yield simulated_node(labelled, pool.simulated_name(index), pool.room, {})
 
 
 def existing(plan: Plan) -> Iterator[Object]:
@@ -43,8 +43,8 @@ def existing(plan: Plan) -> Iterator[Object]:
             yield _object("scheduling.k8s.io/v1", "PriorityClass", name, value=priority.value or 0)
     for name, volume in environment.volumes.items():
         if isinstance(volume, Claim) and volume.existing:
-            claim = {"accessModes": [access_mode(volume)], "resources": {"requests": {"storage": "1Gi"}}}
-            yield _object("v1", "PersistentVolumeClaim", claim_name(name, volume) or name, namespace, spec=claim)
+            claim = {"accessModes": [volume.access_mode], "resources": {"requests": {"storage": "1Gi"}}}
+            yield _object("v1", "PersistentVolumeClaim", volume.claim(name) or name, namespace, spec=claim)
     if queues := [name for name, queue in environment.queues.items() if queue.existing]:
         # Its real quota is not known, so it gets the pools whole.
         whole = total(times(pool.room, pool.spec.nodes) for pool in plan.site.pools.values())

@@ -1,4 +1,4 @@
-"""The annotations that a run's pods get unasked."""
+"""The default annotations of a run's pods."""
 
 ISTIO_INJECT = "sidecar.istio.io/inject"
 
@@ -8,9 +8,4 @@ POD_ANNOTATIONS = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     # Istio's proxy breaks rendezvous, and never exits.
     ISTIO_INJECT: "false",
-}
-# For a pod that mounts a bucket. A limit on the sidecar's disk would cap the whole pod's, and get it evicted.
-GCSFUSE_POD_ANNOTATIONS = {
-    "gke-gcsfuse/volumes": "true",
-    **{f"gke-gcsfuse/{resource}-limit": "0" for resource in ("cpu", "memory", "ephemeral-storage")},
 }

@@ -1,12 +1,16 @@
 """Names that follow from content. Changing anything here renames runs, and so trains them again."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trainstack.spec.files import Files
-from trainstack.spec.jobs import Job
+
+if TYPE_CHECKING:
+    from trainstack.spec.job_file import Job
 
 _FORMAT = 1
 DIGEST_LENGTH = 8

@@ -4,21 +4,17 @@ from dataclasses import dataclass
 
 from trainstack import names
 from trainstack.hardware.allocatable import allocatable
+from trainstack.hardware.labels import INSTANCE_TYPE, ZONE
 from trainstack.hardware.machines import Machine
-from trainstack.hardware.resources import ACCELERATORS, CPU, EFA, MEMORY, PODS, Resources, less, total
+from trainstack.hardware.resources import CPU, EFA, MEMORY, PODS, Resources, less, total
 from trainstack.plan.identity import digest, slug
+from trainstack.provisioners import PROVISIONERS
+from trainstack.provisioners.base import Provisioner
+from trainstack.provisioners.simulated import Simulated
 from trainstack.spec.environment import Environment, PluginName
-from trainstack.spec.pools import ComputeClass, Existing, Karpenter, Pool, Taint
-from trainstack.spec.quantities import GI, MI, to_bytes, to_millicores
+from trainstack.spec.pools import Pool, Taint
+from trainstack.spec.quantities import GI, to_bytes, to_millicores
 
-INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-ZONE = "topology.kubernetes.io/zone"
-HOSTNAME = "kubernetes.io/hostname"
-CAPACITY_TYPE = "karpenter.sh/capacity-type"
-COMPUTE_CLASS = "cloud.google.com/compute-class"
-_KARPENTER_POOL = "karpenter.sh/nodepool"
-
-PLUGIN_REQUESTS: dict[PluginName, Resources] = {"nvidia": {}, "efa": {CPU: 10, MEMORY: 20 * MI}, "neuron": {}}
 _GKE_CAPACITY_TAINTS = {
     "spot": ("cloud.google.com/gke-spot",),
     "flex-start": ("cloud.google.com/gke-flex-start", "cloud.google.com/gke-queued"),
@@ -30,20 +26,45 @@ class PoolPlan:
     name: str
     id: str  # its name among the cluster's objects
     spec: Pool
+    provisioner: Provisioner  # the one that it names, which shapes its nodes even where they are simulated
+    simulated: bool
     machine: Machine
     disk: int
     selector: dict[str, str]
     labels: dict[str, str]  # all that its nodes are known to have
-    taints: tuple[Taint, ...]  # that trainstack puts on its nodes, or was told of
+    taints: tuple[Taint, ...]  # declared for the pool, or added by trainstack
     tolerated: tuple[str, ...]  # keys of taints that the platform may add
     plugins: tuple[PluginName, ...]  # that the stack deploys
     allocatable: Resources
     room: Resources  # on each node, once plugins and other DaemonSets have theirs
 
     @property
+    def title(self) -> str:
+        return f"{self.machine.name} (pool {self.name})"
+
+    def simulated_name(self, index: int | str) -> str:
+        """Of one of its nodes on the embedded cluster."""
+        return f"{slug(self.id, 53)}-node-{index}"
+
+    @property
+    def node_source(self) -> Provisioner:
+        """What really provides its nodes."""
+        return Simulated() if self.simulated else self.provisioner
+
+    @property
+    def autoscaled(self) -> bool:
+        """Whether its nodes are launched for pods, and removed after them."""
+        return not self.simulated and self.provisioner.platform is not None
+
+    @property
+    def preexisting(self) -> bool:
+        """Whether its nodes are real ones that something else owns."""
+        return not self.simulated and bool(self.provisioner.given_selector)
+
+    @property
     def accelerator(self) -> str | None:
-        """The resource by which pods ask for its GPUs or Neuron devices."""
-        return ACCELERATORS[self.machine.accelerator] if self.machine.accelerator else None
+        """The resource by which pods ask for its accelerators."""
+        return self.machine.vendor.resource if self.machine.vendor else None
 
     @property
     def efa(self) -> int:
@@ -55,37 +76,41 @@ class PoolPlan:
 
     @property
     def own_taint(self) -> Taint:
-        """Only this pool's pods tolerate it. That also tells Kueue which pool's quota a pod draws on.
+        """The taint that only this pool's pods tolerate, by which Kueue picks the pool's ResourceFlavor for them.
 
-        It follows from the selector, so that a stack which names another's nodes can use that one's queues.
+        Its value follows from the selector, so a stack that selects another stack's nodes can use its queues too.
         """
-        named = (self.selector[key] for key in (names.POOL, _KARPENTER_POOL, COMPUTE_CLASS) if key in self.selector)
+        keys = (names.POOL, *(kind.pool_label for kind in PROVISIONERS if kind.pool_label))
+        named = (self.selector[key] for key in keys if key in self.selector)
         given = (taint for taint in self.spec.taints if taint.key == names.POOL)
         return next(given, None) or Taint(key=names.POOL, value=next(named, None) or digest(self.selector))
 
+    @property
+    def tolerations(self) -> list[dict[str, str]]:
+        """For every taint that the pool's nodes may have."""
+        own = self.own_taint.model_dump(exclude_none=True) | {"operator": "Equal"}
+        keys = {(taint.key, taint.effect): None for taint in self.taints if taint.key != names.POOL}
+        keys |= {(key, "NoSchedule"): None for key in self.tolerated}
+        return [*({"key": key, "operator": "Exists", "effect": effect} for key, effect in keys), own]
+
 
 def plan_pool(name: str, pool_id: str, spec: Pool, machine: Machine, environment: Environment) -> PoolPlan:
-    platform = environment.cluster.platform
+    platform, provisioner, vendor = environment.cluster.platform, spec.provisioner or Simulated(), machine.vendor
     efa = machine.efa > 0 and spec.efa is not False
     disk = to_bytes(spec.disk) if spec.disk else (500 if machine.accelerators else 200) * GI
-    # Karpenter is told to put pods' files on the local disks.
-    on_nvme = machine.nvme and (isinstance(spec.provisioner, Karpenter) or not (spec.disk or platform == "gke"))
+    on_nvme = machine.nvme and (provisioner.uses_local_disks or not (spec.disk or platform == "gke"))
     resources = allocatable(machine, disk=machine.nvme if on_nvme else disk, efa=efa) | spec.devices
 
-    needed: list[PluginName] = [kind for kind in ("nvidia", "neuron") if machine.accelerator == kind]
-    needed += ["efa"] if efa else []
-    taken = [
-        PLUGIN_REQUESTS[plugin] | {PODS: 1}
-        for plugin in needed
-        if platform != "local" or _deploys(plugin, spec, environment)
-    ]
+    needed = [device for device in machine.devices if device.resource in resources]
+    deployed = [plugin for plugin in needed if _deploys(plugin.name, spec, provisioner, environment)]
+    taken = [plugin.plugin_requests | {PODS: 1} for plugin in (deployed if platform == "local" else needed)]
     if daemons := spec.daemons:
         taken.append({CPU: to_millicores(daemons.cpu), MEMORY: to_bytes(daemons.memory or "0"), PODS: daemons.pods})
 
-    selector = _selector(pool_id, spec, platform)
-    device = (ACCELERATORS[machine.accelerator],) if machine.accelerator else ()
+    selector = provisioner.node_selector(pool_id, platform)
+    device = (vendor.resource,) if vendor else ()
     taints = spec.taints
-    if platform == "local" or isinstance(spec.provisioner, Karpenter):
+    if platform == "local" or provisioner.dedicates_nodes:
         # Keeps other workloads from launching, or filling, nodes that are counted on for training.
         own = Taint(key=device[0]) if device else Taint(key=names.POOL, value=pool_id)
         taints = (*taints, own) if all(taint.key != own.key for taint in taints) else taints
@@ -94,29 +119,21 @@ def plan_pool(name: str, pool_id: str, spec: Pool, machine: Machine, environment
         name=name,
         id=pool_id,
         spec=spec,
+        provisioner=provisioner,
+        simulated=platform == "local",
         machine=machine,
         disk=disk,
         selector=selector,
-        labels=_implied_labels(pool_id, spec, machine) | spec.labels | selector,
+        labels=_implied_labels(spec, machine) | provisioner.node_labels(pool_id, spec) | spec.labels | selector,
         taints=taints,
-        tolerated=(*device, *gke, *([COMPUTE_CLASS] if isinstance(spec.provisioner, ComputeClass) else [])),
-        plugins=tuple(plugin for plugin in needed if _deploys(plugin, spec, environment)),
+        tolerated=(*device, *gke, *provisioner.added_taints),
+        plugins=tuple(plugin.name for plugin in deployed),
         allocatable=resources,
         room=less(resources, total(taken)),
     )
 
 
-def _selector(pool_id: str, spec: Pool, platform: str) -> dict[str, str]:
-    own = {names.POOL: pool_id}
-    if isinstance(spec.provisioner, Existing):
-        return spec.provisioner.selector | (own if platform == "local" else {})
-    if isinstance(spec.provisioner, ComputeClass):
-        # GKE keeps these prefixes for its own classes.
-        return {COMPUTE_CLASS: slug(f"x-{pool_id}") if pool_id.startswith(("gke", "autopilot")) else pool_id}
-    return own
-
-
-def _implied_labels(pool_id: str, spec: Pool, machine: Machine) -> dict[str, str]:
+def _implied_labels(spec: Pool, machine: Machine) -> dict[str, str]:
     labels = {"kubernetes.io/os": "linux"}
     if machine.cloud:
         labels[INSTANCE_TYPE] = machine.name
@@ -124,24 +141,13 @@ def _implied_labels(pool_id: str, spec: Pool, machine: Machine) -> dict[str, str
         labels[ZONE] = spec.zone
     if machine.gke_accelerator:
         labels["cloud.google.com/gke-accelerator"] = machine.gke_accelerator
-    if isinstance(spec.provisioner, Karpenter):
-        labels |= {_KARPENTER_POOL: pool_id, CAPACITY_TYPE: spec.capacity}
     return labels
 
 
-def _deploys(plugin: PluginName, spec: Pool, environment: Environment) -> bool:
+def _deploys(plugin: PluginName, spec: Pool, provisioner: Provisioner, environment: Environment) -> bool:
     if plugin in environment.plugins and environment.plugins[plugin].existing:
         return False
-    # GKE and HyperPod run their own, and Bottlerocket has NVIDIA's built in.
-    bottlerocket = isinstance(spec.provisioner, Karpenter) and spec.provisioner.ami.startswith("bottlerocket")
+    # GKE and HyperPod run their own.
     platform = environment.cluster.platform
     hyperpod = spec.machine.startswith("ml.") and platform != "local"
-    return not (platform == "gke" or hyperpod or (bottlerocket and plugin == "nvidia"))
-
-
-def tolerations(pool: PoolPlan) -> list[dict[str, str]]:
-    """For every taint that the pool's nodes may have."""
-    own = pool.own_taint.model_dump(exclude_none=True) | {"operator": "Equal"}
-    keys = {(taint.key, taint.effect): None for taint in pool.taints if taint.key != names.POOL}
-    keys |= {(key, "NoSchedule"): None for key in pool.tolerated}
-    return [*({"key": key, "operator": "Exists", "effect": effect} for key, effect in keys), own]
+    return not (platform == "gke" or hyperpod or provisioner.includes_plugin(plugin))

@@ -6,7 +6,6 @@ from trainstack.hardware.resources import CPU, PODS, Resources, times, total
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.spec.environment import Queue
-from trainstack.spec.pools import ComputeClass
 
 
 def queue_quota(name: str, queue: Queue, site: Site, runs: Iterable[Run] = ()) -> dict[str, Resources]:
@@ -20,18 +19,18 @@ def queue_quota(name: str, queue: Queue, site: Site, runs: Iterable[Run] = ()) -
             if share.accelerators is not None and pool.accelerator:
                 quota[pool_name][pool.accelerator] = share.accelerators
     for run in runs:
-        # Launchers come on top, in whichever pool they are. Where cpu is the quota's measure, they count against it.
-        if (launcher := run.launcher) and run.spec.queue == name:
-            pool = launcher.pool
+        # Auxiliary pods come on top of the quota, in whichever pool they are, unless that pool's quota is in cpu.
+        for role in run.auxiliary if run.spec.queue == name else ():
+            pool = role.pool
             if pool.accelerator or pool.name not in queue.quota:
-                wanted = {key: count for key, count in launcher.requests.items() if key != PODS}
+                wanted = {key: count for key, count in role.requests.items() if key != PODS}
                 quota[pool.name] = total((quota.get(pool.name, {}), wanted))
     return quota
 
 
 def namespace_quota(site: Site) -> Resources:
-    """A compute class has no maximum size, so the namespace is held to the sum of the pools' sizes."""
+    """Where a provisioner knows no maximum size, the namespace is held to the sum of the pools' sizes."""
     pools = site.pools.values()
-    capped = {pool.accelerator or CPU for pool in pools if isinstance(pool.spec.provisioner, ComputeClass)}
+    capped = {pool.accelerator or CPU for pool in pools if not pool.provisioner.limits_size}
     capacity = total(times(pool.allocatable, pool.spec.nodes) for pool in pools)
     return {resource: capacity[resource] for resource in sorted(capped)}

@@ -1,13 +1,17 @@
 """Everything of the environment that a job names."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from trainstack.spec.containers import SecretRef
 from trainstack.spec.document import KeyPath
 from trainstack.spec.environment import Environment
-from trainstack.spec.jobs import Job, Mpi, NcclTest
 from trainstack.spec.written import holders
+
+if TYPE_CHECKING:
+    from trainstack.recipes.base import Recipe
 
 Section = Literal["pools", "volumes", "priorities", "queues", "secrets", "serviceAccounts"]
 
@@ -23,10 +27,9 @@ def entries(environment: Environment, section: Section) -> Mapping[str, object]:
     return found
 
 
-def references(spec: Job) -> Iterator[Reference]:
+def references(spec: Recipe) -> Iterator[Reference]:
     yield Reference("pools", spec.pool, ("pool",))
-    if isinstance(spec, Mpi | NcclTest) and spec.launcher.pool:
-        yield Reference("pools", spec.launcher.pool, ("launcher", "pool"))
+    yield from (Reference("pools", keys.pool, (role, "pool")) for role, keys in spec.role_keys().items() if keys.pool)
     if spec.priority:
         yield Reference("priorities", spec.priority, ("priority",))
     if spec.queue:

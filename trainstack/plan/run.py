@@ -1,15 +1,37 @@
-"""A run: what one job, at one point of its matrix, will execute. It knows nothing of the Kubernetes kind it becomes."""
+"""A run: what one job, at one point of its matrix, will execute. Its pods are grouped in named roles."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from trainstack.hardware.resources import CPU, MEMORY, PODS, Resources, largest, total
+from trainstack.hardware.labels import HOSTNAME
+from trainstack.hardware.resources import CPU, MEMORY, PODS, Resources, copies, largest, times, total
 from trainstack.plan.identity import Point, content_id
 from trainstack.plan.pools import PoolPlan
-from trainstack.spec.containers import Env, Mount
-from trainstack.spec.jobs import Job
+from trainstack.spec.containers import Env, Mount, Step
+from trainstack.spec.patch import on_host_network
 from trainstack.spec.stack import JobFolder
+from trainstack.spec.written import conditions
+
+if TYPE_CHECKING:
+    from trainstack.recipes.base import Recipe
+    from trainstack.workloads.base import Workload
+
+
+@dataclass(frozen=True)
+class Program:
+    """What a recipe runs in the primary role. Users' text is only ever an argument, never part of a script."""
+
+    container: str
+    command: tuple[str, ...]
+    args: tuple[str, ...] = ()
+    env: Env = field(default_factory=dict)
+    ports: dict[str, int] = field(default_factory=dict)
+    steps: tuple[Step, ...] = ()  # after the job's own init steps
+    makes_output: bool = False  # creates its output directory by itself
 
 
 @dataclass(frozen=True)
@@ -28,10 +50,10 @@ class Container:
 
 
 @dataclass(frozen=True)
-class Pods:
+class Role:
     """Pods that are alike."""
 
-    role: Literal["worker", "launcher"]
+    name: str  # `worker`, or else the job's key that describes them
     count: int
     pool: PoolPlan
     main: Container
@@ -42,6 +64,16 @@ class Pods:
     @property
     def containers(self) -> tuple[Container, ...]:
         return (*self.before, self.main)
+
+    @property
+    def volumes(self) -> list[str]:
+        """Those of the stack that any container mounts."""
+        return list(dict.fromkeys(mount.volume for each in self.containers for mount in each.mounts.values()))
+
+    @property
+    def devices(self) -> int:
+        """The accelerators of the main container."""
+        return self.main.requests.get(self.pool.accelerator or "", 0)
 
     @cached_property
     def requests(self) -> Resources:
@@ -61,25 +93,72 @@ class Pods:
         return max(self.requests.get(name, 0) / max(1, self.pool.room[name]) for name in measures if name)
 
 
+def requests_in(pool: PoolPlan, roles: Iterable[Role]) -> Resources:
+    return total(times(role.requests, role.count) for role in roles if role.pool is pool)
+
+
 @dataclass(frozen=True)
 class Run:
     name: str
     job: JobFolder
     point: Point
-    form: dict[str, Any]  # what its name is the hash of
+    form: dict[str, Any]  # the canonical content whose hash is in its name
     processes: int
     retries: int
     directory: str | None  # its output, if it has any
-    workers: Pods
-    launcher: Pods | None = None
+    workload: Workload
+    roles: tuple[Role, ...]
 
     @property
-    def spec(self) -> Job:
+    def spec(self) -> Recipe:
         return self.job.spec
 
     @property
-    def pods(self) -> tuple[Pods, ...]:
-        return (self.workers, self.launcher) if self.launcher else (self.workers,)
+    def primary(self) -> Role:
+        """The pods that train, which the job's top-level keys describe."""
+        return self.roles[0]
+
+    @property
+    def auxiliary(self) -> tuple[Role, ...]:
+        """The pods that only start or coordinate those."""
+        return self.roles[1:]
+
+    def role(self, name: str) -> Role | None:
+        return next((role for role in self.roles if role.name == name), None)
+
+    def auxiliary_requests(self) -> Resources:
+        """Of all the auxiliary pods that are in the primary role's pool."""
+        return requests_in(self.primary.pool, self.auxiliary)
+
+    @property
+    def peers(self) -> int:
+        """How many pods train together. With further completions, each has a piece of work to itself."""
+        return 1 if (self.workload.completions or 0) > self.primary.count else self.primary.count
+
+    @property
+    def per_node(self) -> int:
+        """How many pods of the primary role one node holds."""
+        role = self.primary
+        ports = on_host_network(self.spec) and any(container.ports for container in role.containers)
+        count = copies(role.requests, role.pool.room)
+        return min(count, 1) if role.one_per_node or ports else count
+
+    @cached_property
+    def usable_nodes(self) -> int:
+        """How many of its pool's nodes the primary role can be on."""
+        pool = self.primary.pool
+        count = pool.spec.nodes
+        if by_name := [condition for _, condition in conditions(self.spec) if condition.key == HOSTNAME]:
+            listed = next((set(condition.values) for condition in by_name if condition.operator == "In"), None)
+            # A real node's name is unknown, unless the job lists it.
+            known = listed if listed and not pool.simulated else {pool.simulated_name(i) for i in range(count)}
+            count = min(count, sum(all(each.holds({HOSTNAME: name}) for each in by_name) for name in known))
+        return min(count, 1) if self.spec.together == HOSTNAME else count
+
+    @property
+    def spans_nodes(self) -> bool:
+        """Whether pods that train together can be on different nodes."""
+        return self.peers > 1 and self.usable_nodes > 1
 
     @property
     def content(self) -> str:
@@ -87,14 +166,14 @@ class Run:
 
     @property
     def accelerators(self) -> int:
-        return self.workers.count * self.workers.requests.get(self.workers.pool.accelerator or "", 0)
+        return self.primary.count * self.primary.requests.get(self.primary.pool.accelerator or "", 0)
 
     @property
     def hourly_cost(self) -> float | None:
         """US dollars for its workers' share of their nodes; None if the price is unknown."""
-        price = self.workers.pool.price
-        return None if price is None else price * self.workers.node_share * self.workers.count
+        price = self.primary.pool.price
+        return None if price is None else price * self.primary.node_share * self.primary.count
 
     @property
     def has_tensorboard(self) -> bool:
-        return any("tensorboard" in container.ports for container in self.workers.before)
+        return any("tensorboard" in container.ports for container in self.primary.before)

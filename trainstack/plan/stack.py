@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import get_args
 
 from trainstack.hardware.machines import table
 from trainstack.plan.jobs import plan_runs
@@ -13,7 +14,6 @@ from trainstack.problems import Problem, suggest
 from trainstack.spec.environment import OperatorName
 from trainstack.spec.stack import JobFolder, Stack
 
-OPERATOR_OF_KIND: dict[str, OperatorName] = {"pytorch": "pytorch", "mpi": "mpi", "nccl-test": "mpi"}
 _MAX_SWEEP = 1000
 
 
@@ -22,19 +22,19 @@ class Plan:
     stack: Stack
     site: Site
     runs: tuple[Run, ...]
-    # From loading and planning. What has one of them is missing from the plan, so nothing may be deployed.
+    # From loading and planning. A job or pool with one of them is missing from the plan, so nothing may be deployed.
     problems: tuple[Problem, ...]
 
     @property
     def unplanned(self) -> frozenset[str]:
-        """The jobs that have a folder, but for its problems no run."""
+        """The jobs whose problems kept them out of the plan."""
         return self.stack.broken.union(self.stack.jobs) - {run.job.name for run in self.runs}
 
     @property
     def operators(self) -> tuple[OperatorName, ...]:
         """Those that the stack needs, whoever installs them. Kueue is last: its webhook guards the others' pods."""
-        kinds = {OPERATOR_OF_KIND.get(job.spec.kind) for job in self.stack.jobs.values()}
-        needed: list[OperatorName] = [name for name in ("pytorch", "mpi") if name in kinds]
+        used = {job.spec.as_workload().operator for job in self.stack.jobs.values()}
+        needed: list[OperatorName] = [name for name in get_args(OperatorName) if name in used]
         return (*needed, "kueue") if self.stack.environment.queues else tuple(needed)
 
 

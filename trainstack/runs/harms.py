@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from trainstack.plan.quota import queue_quota
 from trainstack.plan.references import Section, entries
 from trainstack.plan.stack import Plan
-from trainstack.plan.storage import claim_name, creates_claim
 from trainstack.problems import Problem
 from trainstack.runs.decide import Decision
 from trainstack.runs.notices import stop_command
@@ -94,10 +93,10 @@ def _handed_over(plan: Plan, ledger: Ledger) -> Iterator[Problem]:
         message = "was deployed as disposable, so this would delete it and all that is in it"
         yield plan.stack.problem("error", "deletes-data", ("cluster", "namespace"), message, two_steps)
     for name, volume in environment.volumes.items():
-        claim = claim_name(name, volume)
+        claim = volume.claim(name)
         maker = ledger.disposable.get(f"PersistentVolumeClaim/{claim}")
         made = environment.volumes.get(maker or "")
-        if maker and not (made and creates_claim(maker, made) and claim_name(maker, made) == claim):
+        if maker and not (made and made.creates_claim(maker) and made.claim(maker) == claim):
             message = f"claim {claim} was deployed as disposable, so this would delete it and its data"
             yield plan.stack.problem("error", "deletes-data", ("volumes", name), message, two_steps)
     for kind, section in _SECTION_OF_KIND.items():
@@ -111,7 +110,7 @@ def _handed_over(plan: Plan, ledger: Ledger) -> Iterator[Problem]:
 
 def _collisions(plan: Plan, observed: Observed) -> Iterator[Problem]:
     owned, namespace = owned_objects(plan.site), plan.site.namespace
-    volumes = {claim_name(name, volume): name for name, volume in plan.stack.environment.volumes.items()}
+    volumes = {volume.claim(name): name for name, volume in plan.stack.environment.volumes.items()}
     for key, fixed in owned.items():
         kind, name = key.split("/")
         if kind == "Namespace":

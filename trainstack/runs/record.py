@@ -10,10 +10,7 @@ from trainstack.plan.identity import Point, digest, parts_of
 from trainstack.plan.references import Section, entries, references
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
-from trainstack.plan.storage import claim_name, creates_claim, is_disposable
 from trainstack.problems import Failure
-from trainstack.spec.pools import Existing
-from trainstack.spec.volumes import Claim
 
 FORMAT = 1
 
@@ -70,7 +67,7 @@ def record_of(run: Run, site: Site) -> Record:
         parts=parts_of(run.form),
         uses={f"{section}/{name}": essence(site, section, name) or "" for section, name, _ in references(run.spec)},
         pool=run.spec.pool,
-        nodes=run.workers.count,
+        nodes=run.primary.count,
         accelerators=run.accelerators,
         hourly_cost=run.hourly_cost and round(run.hourly_cost, 4),
         directory=run.directory,
@@ -91,13 +88,13 @@ def essence(site: Site, section: Section, name: str) -> str | None:
     if entry is None:
         return None
     if section == "pools" and (pool := site.pools.get(name)):
-        if isinstance(pool.spec.provisioner, Existing) and site.platform != "local":
+        if pool.preexisting:
             return digest(pool.selector, 4)
         # A pod that is restarted must still find a node.
         taints = sorted(f"{taint.key}={taint.value}:{taint.effect}" for taint in pool.taints)
         return digest([pool.selector, pool.machine.name, pool.spec.zone, bool(pool.efa), taints], 4)
     if section == "volumes":
-        return digest(claim_name(name, site.environment.volumes[name]), 4)
+        return digest(site.environment.volumes[name].claim(name), 4)
     # Marking an entry as existing deletes the object that the stack had made for it.
     return digest(getattr(entry, "existing", None), 4)
 
@@ -119,12 +116,9 @@ def owned_objects(site: Site) -> dict[str, str]:
     }
     owned |= {f"LocalQueue/{name}": "" for name, entry in environment.queues.items() if not entry.existing}
     for name, volume in environment.volumes.items():
-        if creates_claim(name, volume):
-            free = {"size", "disposable", "read_only", "options", "claim_name"}
-            fixed = volume.model_dump(exclude=free, exclude_defaults=True)
-            if isinstance(volume, Claim) and volume.access == "ReadWriteOnce":
-                del fixed["access"]
-            owned[f"PersistentVolumeClaim/{claim_name(name, volume)}"] = digest([volume.kind, fixed], 4)
+        if volume.creates_claim(name):
+            fixed = volume.immutable_keys()
+            owned[f"PersistentVolumeClaim/{volume.claim(name)}"] = digest([volume.kind, fixed], 4)
     if environment.cluster.namespace.disposable:
         owned[f"Namespace/{site.namespace}"] = ""
     return owned
@@ -133,9 +127,9 @@ def owned_objects(site: Site) -> dict[str, str]:
 def disposable_objects(site: Site) -> dict[str, str]:
     """What holds data and yet is deleted when the stack stops declaring it, each with the entry that declares it."""
     found = {
-        f"PersistentVolumeClaim/{claim_name(name, volume)}": name
+        f"PersistentVolumeClaim/{volume.claim(name)}": name
         for name, volume in site.environment.volumes.items()
-        if is_disposable(name, volume)
+        if volume.is_disposable(name)
     }
     namespace = site.environment.cluster.namespace
     return found | ({f"Namespace/{namespace.name}": ""} if namespace.disposable and not namespace.existing else {})

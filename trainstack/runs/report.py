@@ -62,7 +62,7 @@ def standings(plan: Plan, observed: Observed) -> list[Standing]:
         message = problem.message.removeprefix(f"{hold.run.name} is held").lstrip(": ")
         waiting.append((hold.run, "held", Reason(hold.reason, message, problem.fix)))
     for run, state, why in waiting:
-        pods = sum(each.count for each in run.pods)
+        pods = sum(each.count for each in run.roles)
         found.append(
             Standing(run.job.name, run.name, run.spec.kind, state, True, run.point, pods, run.directory, reason=why)
         )

@@ -66,6 +66,11 @@ class Mount(Model):
     ) = Field(None, description="Mount only this folder of it. Omitted: all of it.")
 
 
+def mount_holding(path: str, mounts: dict[str, Mount]) -> str | None:
+    """The innermost mount path that `path` is at or below."""
+    return max((mount for mount in mounts if f"{path}/".startswith(f"{mount.rstrip('/')}/")), key=len, default=None)
+
+
 def _distinct(written: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     mounts = validate(written)
     if len(mounts) < len(written):

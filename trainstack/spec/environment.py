@@ -1,9 +1,10 @@
 """The `trainstack:` keys of `Pulumi.<stack>.yaml`."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from trainstack.accelerators import PLUGINS
 from trainstack.spec.fields import (
     Annotations,
     Count,
@@ -19,7 +20,7 @@ from trainstack.spec.fields import (
     short_for,
 )
 from trainstack.spec.pools import MachineSpec, Pool
-from trainstack.spec.volumes import Volume
+from trainstack.volumes import AnyVolume
 
 RoleArn = Annotated[str, matching(r"arn:aws[-a-z]*:iam::[0-9]{12}:role/\S+", "a role's ARN", "copy it from IAM")]
 
@@ -160,7 +161,10 @@ class Policy(Model):
     require_success: bool = Field(False, description="`promote` accepts only content that succeeded in its source.")
 
 
-PluginName = Literal["nvidia", "efa", "neuron"]
+if TYPE_CHECKING:
+    PluginName = str
+else:
+    PluginName = Literal[*(plugin.name for plugin in PLUGINS)]
 OperatorName = Literal["pytorch", "mpi", "kueue"]
 
 
@@ -170,7 +174,7 @@ class Environment(Model):
     cluster: Cluster = Field(description="The cluster and its namespace.")
     pools: dict[Name, Pool] = Field({}, description="The hardware.")
     machines: dict[Word, MachineSpec] = Field({}, description="Additions to the machine table, and corrections.")
-    volumes: dict[Name, Volume] = Field({}, description="Storage that jobs can mount.")
+    volumes: dict[Name, AnyVolume] = Field({}, description="Storage that jobs can mount.")
     priorities: dict[DottedName, Priority] = Field({}, description="Priorities that jobs can name.")
     secrets: dict[DottedName, Secret] = Field({}, description="Secrets that jobs can name.")
     service_accounts: dict[DottedName, ServiceAccount] = Field({}, description="Identities that jobs can name.")

@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal, Union
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
@@ -45,6 +45,15 @@ def short_for(key: str, accepts: Any) -> BeforeValidator:
     return BeforeValidator(
         lambda value: value if isinstance(value, dict | BaseModel) else {key: value}, json_schema_input_type=accepts
     )
+
+
+def kind_of(model: type[Model]) -> str:
+    return str(model.model_fields["kind"].default)
+
+
+def one_of(kinds: Iterable[type[Model]]) -> Any:
+    """The union of these models, told apart by `kind`."""
+    return Annotated[Union[*kinds], Field(discriminator="kind")]
 
 
 def _text(text: str) -> str:
@@ -159,12 +168,4 @@ LabelValues = Annotated[
 ]
 Labels = dict[LabelKey, LabelValue]
 Annotations = dict[LabelKey, Text]
-DeviceName = Annotated[
-    LabelKey,
-    matching(
-        r"(?!(nvidia\.com/gpu|aws\.amazon\.com/neuron|vpc\.amazonaws\.com/efa)$)(?!(.*\.)?kubernetes\.io/).+/.+",
-        "a further kind of device",
-        "write it like google.com/tpu; GPUs, Neuron devices and EFA have keys of their own",
-    ),
-]
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from trainstack.problems import Problem, Refused, suggest
+from trainstack.recipes import KINDS
+from trainstack.recipes.base import Recipe
 from trainstack.spec.config import Project
 from trainstack.spec.document import Document, KeyPath
 from trainstack.spec.environment import Environment
 from trainstack.spec.files import JOB_FILES, left_out, read_files
-from trainstack.spec.jobs import KINDS, Job
 from trainstack.spec.scalars import as_typed
 from trainstack.spec.stack import JobFolder, JobSource, Stack, in_config
 from trainstack.spec.validation import validate
@@ -78,7 +79,7 @@ def load_job(folder: str, shown: str, stack_file: Document, override: dict[str, 
     return JobFolder(parse_job(_merged(data, override), source) if override else written, written, files, source)
 
 
-def parse_job(data: dict[str, Any], source: JobSource) -> Job:
+def parse_job(data: dict[str, Any], source: JobSource) -> Recipe:
     report = partial(source.problem, "error")
     kind = data.get("kind")
     if "apiVersion" in data:

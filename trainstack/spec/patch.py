@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from trainstack.spec.document import KeyPath
-from trainstack.spec.jobs import Job
+from trainstack.spec.job_file import Job
 
 
 def leaves(value: Any, path: KeyPath = ("patch",)) -> Iterator[tuple[KeyPath, str, Any]]:

@@ -1,13 +1,18 @@
-"""Machines, pools of them, and where a pool's nodes come from."""
+"""Machines, pools of them, and where a pool's nodes come from. The provisioners' models are re-exported."""
 
-from typing import Annotated, Literal
+import re
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
+from trainstack.accelerators import ACCELERATORS, PLUGINS
+from trainstack.provisioners import AnyProvisioner
+from trainstack.provisioners.compute_class import ComputeClass as ComputeClass
+from trainstack.provisioners.existing import Existing as Existing
+from trainstack.provisioners.karpenter import Karpenter as Karpenter
 from trainstack.spec.fields import (
     Count,
     Cpu,
-    DeviceName,
     DottedName,
     Effect,
     LabelKey,
@@ -20,6 +25,20 @@ from trainstack.spec.fields import (
     matching,
 )
 
+if TYPE_CHECKING:
+    AcceleratorName = str
+else:
+    AcceleratorName = Literal[*(accelerator.name for accelerator in ACCELERATORS)]
+
+_WITH_OWN_KEYS = "|".join(re.escape(plugin.resource) for plugin in PLUGINS)
+DeviceName = Annotated[
+    LabelKey,
+    matching(
+        rf"(?!({_WITH_OWN_KEYS})$)(?!(.*\.)?kubernetes\.io/).+/.+",
+        "a further kind of device",
+        "write it like google.com/tpu; GPUs, Neuron devices and EFA have keys of their own",
+    ),
+]
 Zone = Annotated[str, matching(r"[a-z0-9][-a-z0-9]*", "one zone", "name exactly one, such as us-east-1a")]
 
 
@@ -28,7 +47,7 @@ class MachineSpec(Model):
 
     cpu: Cpu = Field(description="Its cores.")
     memory: Size = Field(description="Its memory.")
-    accelerator: Literal["nvidia", "neuron"] | None = Field(None, description="Omitted: `nvidia`, if it has any.")
+    accelerator: AcceleratorName | None = Field(None, description="Omitted: `nvidia`, if it has any.")
     accelerators: Count = Field(0, description="How many devices it has.")
     cores_per_accelerator: Positive | None = Field(None, description="NeuronCores on each device. Omitted: 2.")
     efa: Count = Field(0, description="Its EFA interfaces.")
@@ -42,39 +61,6 @@ class MachineSpec(Model):
         None, description="The GPU's name on GKE. Omitted: no compute class can make it, if it has GPUs."
     )
     price: float | None = Field(None, ge=0, description="US dollars an hour. Omitted: unknown.")
-
-
-class Karpenter(Model):
-    """A Karpenter NodePool and EC2NodeClass, which scale from zero."""
-
-    kind: Literal["karpenter"] = "karpenter"
-    cluster_name: Word = Field(description="The `karpenter.sh/discovery` tag of the subnets and security groups.")
-    role: Word = Field(description="The nodes' IAM role.")
-    ami: Annotated[
-        str,
-        matching(r"(al2023|bottlerocket)@v[0-9.]+|ami-[0-9a-f]+", "a pinned AMI", "write al2023@vDATE, or an AMI's id"),
-    ] = Field("al2023@v20260724", description="A pinned alias, or the id of an AL2023 image.")
-    subnets: tuple[Word, ...] = Field((), description="Subnet ids. Omitted: found by `clusterName`.")
-    security_groups: tuple[Word, ...] = Field((), description="Security group ids. Omitted: found by `clusterName`.")
-    placement_group: Word | None = Field(None, description="An existing placement group. Omitted: none.")
-    node_overlay: bool = Field(
-        False, description="Karpenter's NodeOverlay gate is on. Without it, no node is launched for hugepages."
-    )
-
-
-class ComputeClass(Model):
-    """A GKE ComputeClass, whose node pools GKE creates as needed."""
-
-    kind: Literal["compute-class"] = "compute-class"
-    driver: Literal["default", "latest"] = Field("default", description="The GPU driver that GKE installs.")
-    service_account: Word | None = Field(None, description="The nodes' Google service account. Omitted: GKE's default.")
-
-
-class Existing(Model):
-    """Nodes that something else provides."""
-
-    kind: Literal["existing"] = "existing"
-    selector: Labels = Field(min_length=1, description="Labels that these nodes have, and no others.")
 
 
 class Taint(Model):
@@ -96,7 +82,7 @@ class Pool(Model):
 
     machine: Word = Field(description="From the machine table or `trainstack:machines`; HyperPod's `ml.` names too.")
     nodes: Annotated[int, Field(ge=0, le=5000)] = Field(description="The most that the pool may have.")
-    provisioner: Annotated[Karpenter | ComputeClass | Existing, Field(discriminator="kind")] | None = Field(
+    provisioner: AnyProvisioner | None = Field(
         None, description="Where its nodes come from. Required unless the platform is local."
     )
     zone: Zone | None = Field(None, description="Omitted: any. EFA does not cross zones.")

@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from trainstack.recipes import KINDS
 from trainstack.spec.environment import Environment
-from trainstack.spec.jobs import KINDS, Job
+from trainstack.spec.job_file import Job
 
 Schema = dict[str, Any]
 

@@ -1,14 +1,18 @@
 """A stack as loaded: its environment, its job folders, and where each key was written."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trainstack.problems import Problem, Severity
 from trainstack.spec.document import Document, KeyPath
 from trainstack.spec.environment import Environment
 from trainstack.spec.files import Files
-from trainstack.spec.jobs import Job
+
+if TYPE_CHECKING:
+    from trainstack.recipes.base import Recipe
 
 
 def in_config(path: KeyPath) -> KeyPath:
@@ -43,8 +47,8 @@ class JobSource:
 
 @dataclass(frozen=True)
 class JobFolder:
-    spec: Job  # with the stack's overrides
-    written: Job  # without them
+    spec: Recipe  # with the stack's overrides
+    written: Recipe  # without them
     files: Files
     source: JobSource
 

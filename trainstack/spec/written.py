@@ -1,10 +1,35 @@
 """The containers, variables, mounts and conditions of a job, each with the path of the key that has it."""
 
-from collections.abc import Iterator
+from __future__ import annotations
 
-from trainstack.spec.containers import MatchExpression, Step
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Protocol
+
+from trainstack.spec.containers import Env, MatchExpression, Mount, SizeAmount, Step
 from trainstack.spec.document import KeyPath
-from trainstack.spec.jobs import Job, Launcher, Mpi, NcclTest
+from trainstack.spec.job_file import Job
+
+if TYPE_CHECKING:
+    from trainstack.recipes.base import Recipe
+
+
+class RoleKeys(Protocol):
+    """What a job file says about an auxiliary role, under that role's name."""
+
+    @property
+    def pool(self) -> str | None: ...
+    @property
+    def image(self) -> str | None: ...
+    @property
+    def memory(self) -> SizeAmount | None: ...
+    @property
+    def command(self) -> tuple[str, ...]: ...
+    @property
+    def args(self) -> tuple[str, ...]: ...
+    @property
+    def env(self) -> Env: ...
+    @property
+    def mounts(self) -> dict[str, Mount]: ...
 
 
 def containers(spec: Job) -> Iterator[tuple[KeyPath, Job | Step]]:
@@ -15,11 +40,10 @@ def containers(spec: Job) -> Iterator[tuple[KeyPath, Job | Step]]:
             yield (key, index), step
 
 
-def holders(spec: Job) -> Iterator[tuple[KeyPath, Job | Step | Launcher]]:
-    """Whatever has a command, variables and mounts: `containers`, and the launcher."""
+def holders(spec: Recipe) -> Iterator[tuple[KeyPath, Job | Step | RoleKeys]]:
+    """Whatever has a command, variables and mounts: `containers`, and the auxiliary roles."""
     yield from containers(spec)
-    if isinstance(spec, Mpi | NcclTest):
-        yield ("launcher",), spec.launcher
+    yield from (((role,), keys) for role, keys in spec.role_keys().items())
 
 
 def step_paths(spec: Job) -> dict[str, KeyPath]:
@@ -27,7 +51,7 @@ def step_paths(spec: Job) -> dict[str, KeyPath]:
     return {step.name: at for at, step in containers(spec) if isinstance(step, Step)}
 
 
-def written_env(spec: Job) -> Iterator[tuple[KeyPath, str, str]]:
+def written_env(spec: Recipe) -> Iterator[tuple[KeyPath, str, str]]:
     """The place, name and text of each variable that the author wrote, with every value of a sweep."""
     for at, container in holders(spec):
         yield from (((*at, "env", name), name, text) for name, text in container.env.items() if isinstance(text, str))
@@ -35,18 +59,17 @@ def written_env(spec: Job) -> Iterator[tuple[KeyPath, str, str]]:
         yield from ((("matrix", name), name, text) for text in values)
 
 
-def written_words(spec: Job) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
+def written_words(spec: Recipe) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
     """Each command and list of arguments that the author wrote."""
     for at, container in holders(spec):
         if container.command:
             yield (*at, "command"), container.command
         if container.args:
             yield (*at, "args"), container.args
-    if isinstance(spec, Mpi | NcclTest):
-        yield ("launcher", "options"), spec.launcher.options
+    yield from spec.further_words().items()
 
 
-def mounted(spec: Job) -> dict[str, KeyPath]:
+def mounted(spec: Recipe) -> dict[str, KeyPath]:
     """Each volume of a job, and where it is first mounted."""
     found: dict[str, KeyPath] = {}
     for at, container in holders(spec):

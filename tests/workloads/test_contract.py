@@ -1,0 +1,67 @@
+"""What holds for every workload."""
+
+import pytest
+
+from tests.recipes.samples import plan_sample
+from trainstack import names
+from trainstack.importer.sources import JOB_GROUPS
+from trainstack.objects.runs import companion_manifests, job_manifest
+from trainstack.recipes import KINDS
+from trainstack.spec.patch import leaves
+from trainstack.upstream import SERVES
+from trainstack.workloads import WORKLOADS
+
+pytestmark = pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.kind)
+
+
+def sample(files, workload, **keys):
+    return plan_sample(files, next(kind for kind, recipe in KINDS.items() if recipe.becomes is workload), **keys)
+
+
+def test_its_object_has_a_pod_template_for_each_role(files, workload):
+    run, site = sample(files, workload, deadline=1234, keep=5678)
+    obj = job_manifest(run, "{}", site)
+    assert (obj["apiVersion"], obj["kind"]) == (workload.api_version, workload.kind)
+    values = list(leaves(obj["spec"]))
+    assert [value for _, key, value in values if key == names.ROLE] == [role.name for role in run.roles]
+    assert {1234, 5678} <= {value for _, _, value in values if isinstance(value, int)}
+
+
+def test_its_pods_have_addresses_and_indexes(files, workload):
+    run, site = sample(files, workload)
+    env = run.primary.main.env
+    assert env["TRAINSTACK_LEAD"].startswith(run.name + run.workload.longest_suffix(2).replace("1", "0"))
+    assert workload.index_label in env["TRAINSTACK_INDEX"].field
+    headless = [each for each in companion_manifests(run, site) if each.get("spec", {}).get("clusterIP") == "None"]
+    assert len(headless) == run.workload.needs_service(2)
+
+
+def test_it_can_be_held_and_released(files, workload):
+    run, site = sample(files, workload)
+    assert not workload.is_suspended(job_manifest(run, "{}", site))
+    assert workload.is_suspended(workload.suspension(True)) and not workload.is_suspended(workload.suspension(False))
+
+
+def test_a_patch_cannot_hold_it(files, workload):
+    sample(files, workload, patch=workload.suspension(True))
+    assert [problem.code for problem in files.problems()] == ["patch"]
+
+
+def test_a_patch_knows_every_field_of_its_object(files, workload):
+    run, site = sample(files, workload)
+    fields = workload.patch_fields
+    assert run.workload.spec(run, site).keys() <= {*fields.patchable.split(), *fields.keys}
+
+
+def test_it_has_ended_only_once_a_final_condition_is_true(workload):
+    assert set(workload.final_conditions.values()) == set(workload.final_events.values()) == {"succeeded", "failed"}
+    assert workload.outcome({}) is None
+    for name, outcome in workload.final_conditions.items():
+        for status, expected in (("True", (outcome, "then")), ("False", None)):
+            condition = {"type": name, "status": status, "lastTransitionTime": "then"}
+            assert workload.outcome({"status": {"conditions": [condition]}}) == expected
+
+
+def test_its_operator_serves_it_and_import_takes_it(workload):
+    assert workload.operator is None or SERVES[workload.operator][0] == workload.api_version
+    assert JOB_GROUPS[workload.kind] == workload.api_version.partition("/")[0]

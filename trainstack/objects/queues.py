@@ -1,0 +1,63 @@
+"""Pools and queues as Kueue's objects."""
+
+from collections.abc import Iterable
+
+from trainstack.hardware.resources import Resources, show
+from trainstack.objects.manifest import Manifest, manifest
+from trainstack.plan.pools import PoolPlan
+from trainstack.plan.quota import queue_quota
+from trainstack.plan.run import Run
+from trainstack.plan.site import Site
+from trainstack.spec.environment import Queue
+
+_KUEUE = "kueue.x-k8s.io/v1beta2"
+_MAX_FLAVOR_LABELS = 8
+
+
+def flavor_manifests(site: Site) -> list[Manifest]:
+    keys = {key for pool in site.pools.values() for key in pool.selector}
+    return [_flavor(pool, keys) for pool in site.pools.values()]
+
+
+def queue_manifests(name: str, queue: Queue, site: Site, runs: Iterable[Run]) -> list[Manifest]:
+    """The ClusterQueue, then the LocalQueue that points to it."""
+    shared = _cluster_queue(name, queue, site, queue_quota(name, queue, site, runs))
+    return [
+        shared,
+        manifest(_KUEUE, "LocalQueue", name, site.namespace, spec={"clusterQueue": shared["metadata"]["name"]}),
+    ]
+
+
+def _flavor(pool: PoolPlan, keys: set[str]) -> Manifest:
+    """Kueue 0.17.0 matches node affinity on every flavor's label keys, so each flavor carries all `keys` it has.
+
+    Later releases look only at a flavor's own keys, and then only the taint tells pools with different keys apart.
+    """
+    known = pool.selector | {key: value for key, value in pool.labels.items() if key in keys}
+    labels = dict(list(known.items())[:_MAX_FLAVOR_LABELS])
+    spec = {"nodeLabels": labels, "nodeTaints": [pool.own_taint.model_dump(exclude_none=True)]}
+    return manifest(_KUEUE, "ResourceFlavor", pool.id, spec=spec)
+
+
+def _cluster_queue(name: str, queue: Queue, site: Site, quota: dict[str, Resources]) -> Manifest:
+    covered = sorted({resource for resources in quota.values() for resource in resources})
+    limit = {} if queue.borrow else {"borrowingLimit": "0"}
+    flavors = [
+        {
+            "name": site.pools[pool].id,
+            "resources": [
+                {"name": each, "nominalQuota": show(each, amounts.get(each, 0)), **limit} for each in covered
+            ],
+        }
+        for pool, amounts in sorted(quota.items())
+    ]
+    spec = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": site.namespace}},
+        "cohortName": site.id,
+        "resourceGroups": [{"coveredResources": covered, "flavors": flavors}],
+        "preemption": {
+            "withinClusterQueue": "LowerPriority" if queue.preempt else "Never",
+            "reclaimWithinCohort": "Any",
+        },
+    }
+    return manifest(_KUEUE, "ClusterQueue", site.cluster_wide(name), spec=spec)

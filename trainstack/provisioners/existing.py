@@ -1,0 +1,34 @@
+"""A pool of nodes that the stack only selects."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from trainstack import names
+from trainstack.provisioners.base import KUBERNETES_LABELS, Declaration, Provisioner
+from trainstack.spec.fields import Labels
+
+if TYPE_CHECKING:
+    from trainstack.plan.pools import PoolPlan
+
+
+class Existing(Provisioner):
+    """Nodes that something else provides."""
+
+    known_labels = KUBERNETES_LABELS
+
+    kind: Literal["existing"] = "existing"
+    selector: Labels = Field(min_length=1, description="Labels that these nodes have, and no others.")
+
+    def objects(self, pool: PoolPlan, occupied: Collection[str]) -> list[Declaration]:
+        return []
+
+    @property
+    def given_selector(self) -> dict[str, str]:
+        return self.selector
+
+    def node_selector(self, pool_id: str, platform: str) -> dict[str, str]:
+        return self.selector | ({names.POOL: pool_id} if platform == "local" else {})

@@ -1,0 +1,172 @@
+"""A pool as Karpenter's EC2NodeClass and NodePool."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from trainstack.checks.finding import Finding, Findings
+from trainstack.hardware.labels import INSTANCE_TYPE, ZONE
+from trainstack.hardware.resources import CPU, EFA, HUGEPAGES, quantities, show
+from trainstack.objects.manifest import Manifest, manifest, present
+from trainstack.provisioners.base import KUBERNETES_LABELS, Declaration, Provisioner, refuse
+from trainstack.spec.fields import Word, matching
+from trainstack.spec.quantities import GI
+
+if TYPE_CHECKING:
+    from trainstack.hardware.machines import Machine
+    from trainstack.plan.pools import PoolPlan
+    from trainstack.plan.run import Run
+    from trainstack.plan.site import Site
+    from trainstack.spec.pools import Pool
+
+CAPACITY_TYPE = "karpenter.sh/capacity-type"
+_NODE_POOL = "karpenter.sh/nodepool"
+_DISRUPTION = {
+    "consolidationPolicy": "WhenEmpty",
+    # Long enough for a pod that restarts to find its node, and its image, still there.
+    "consolidateAfter": "5m",
+    "budgets": [{"nodes": "0", "reasons": ["Drifted", "Underutilized"]}, {"nodes": "100%", "reasons": ["Empty"]}],
+}
+
+
+class Karpenter(Provisioner):
+    """A Karpenter NodePool and EC2NodeClass, which scale from zero."""
+
+    platform = "eks"
+    pool_label = _NODE_POOL
+    known_labels = (*KUBERNETES_LABELS, "karpenter.k8s.aws/", "topology.k8s.aws/", "topology.ebs.csi.aws.com/")
+    reserved_domains = ("karpenter.sh", "karpenter.k8s.aws")
+    dedicates_nodes = True
+    uses_local_disks = True
+
+    kind: Literal["karpenter"] = "karpenter"
+    cluster_name: Word = Field(description="The `karpenter.sh/discovery` tag of the subnets and security groups.")
+    role: Word = Field(description="The nodes' IAM role.")
+    ami: Annotated[
+        str,
+        matching(r"(al2023|bottlerocket)@v[0-9.]+|ami-[0-9a-f]+", "a pinned AMI", "write al2023@vDATE, or an AMI's id"),
+    ] = Field("al2023@v20260724", description="A pinned alias, or the id of an AL2023 image.")
+    subnets: tuple[Word, ...] = Field((), description="Subnet ids. Omitted: found by `clusterName`.")
+    security_groups: tuple[Word, ...] = Field((), description="Security group ids. Omitted: found by `clusterName`.")
+    placement_group: Word | None = Field(None, description="An existing placement group. Omitted: none.")
+    node_overlay: bool = Field(
+        False, description="Karpenter's NodeOverlay gate is on. Without it, no node is launched for hugepages."
+    )
+
+    def objects(self, pool: PoolPlan, occupied: Collection[str]) -> list[Declaration]:
+        objects = [_node_class(pool, self), _node_pool(pool)]
+        if self.node_overlay and HUGEPAGES in pool.allocatable:
+            # Karpenter's own model of a machine has no hugepages.
+            capacity = {HUGEPAGES: show(HUGEPAGES, pool.allocatable[HUGEPAGES])}
+            spec = {"requirements": [_requirement(_NODE_POOL, pool.id)], "capacity": capacity}
+            objects.append(manifest("karpenter.sh/v1alpha1", "NodeOverlay", pool.id, spec=spec))
+        return [Declaration(each, after_previous=True) for each in objects]
+
+    @property
+    def spans_zones(self) -> bool:
+        return len(self.subnets) != 1 and not self.placement_group
+
+    def node_labels(self, pool_id: str, pool: Pool) -> dict[str, str]:
+        return {_NODE_POOL: pool_id, CAPACITY_TYPE: pool.capacity}
+
+    def machine_labels(self, machine: Machine) -> dict[str, str]:
+        family, _, size = machine.name.partition(".")
+        gpus = {"gpu-name": machine.model, "gpu-count": str(machine.accelerators)}
+        facts = {"family": family, "size": size} | (gpus if machine.accelerator == "nvidia" else {})
+        return {f"karpenter.k8s.aws/instance-{key}": value for key, value in facts.items()}
+
+    def includes_plugin(self, plugin: str) -> bool:
+        return plugin == "nvidia" and self.ami.startswith("bottlerocket")
+
+    def required_apis(self) -> list[tuple[str, str]]:
+        overlay = [("karpenter.sh/v1alpha1", "nodeoverlays")] if self.node_overlay else []
+        return [("karpenter.sh/v1", "nodepools"), ("karpenter.k8s.aws/v1", "ec2nodeclasses"), *overlay]
+
+    def check(self, pool: PoolPlan, site: Site) -> Findings:
+        if pool.spec.capacity == "flex-start":
+            yield refuse(
+                "capacity", "flex-start exists only on GKE", f"set trainstack:pools.{pool.name}.capacity: on-demand"
+            )
+        ids = (("reservations", "cr-", pool.spec.reservations), ("provisioner", "subnet-", self.subnets))
+        for key, prefix, given in (*ids, ("provisioner", "sg-", self.security_groups)):
+            for wrong in (each for each in given if not re.fullmatch(f"{prefix}[0-9a-z]+", each)):
+                yield refuse(key, f"{wrong} is not an id of the form {prefix}0123abcd", "copy the id from EC2")
+
+    def check_run(self, run: Run, site: Site) -> Findings:
+        pool = run.primary.pool
+        at = f"trainstack:pools.{pool.name}.provisioner"
+        if run.primary.main.requests.get(HUGEPAGES) and not self.node_overlay:
+            message = f"Karpenter knows of no hugepages on {pool.title}, so it launches no node for this pod"
+            fix = f"turn on its NodeOverlay gate and set {at}.nodeOverlay: true"
+            yield Finding("hugepages", ("hugepages",), message, "remove hugepages", fix)
+        if EFA in run.primary.requests and run.spans_nodes and not self.security_groups:
+            message = (
+                f"pool {pool.name} finds its security groups by tag. EFA needs one that allows all traffic from "
+                "and to itself; an outbound rule for 0.0.0.0/0 does not match it"
+            )
+            fix = f"name such a group in {at}.securityGroups; or if one is tagged, set ignore: [efa-security-group]"
+            yield Finding("efa-security-group", ("pool",), message, fix=fix)
+
+
+def _requirement(key: str, value: str) -> Manifest:
+    return {"key": key, "operator": "In", "values": [value]}
+
+
+def _node_class(pool: PoolPlan, provisioner: Karpenter) -> Manifest:
+    def terms(ids: tuple[str, ...]) -> list[Manifest]:
+        return [{"id": each} for each in ids] or [{"tags": {"karpenter.sh/discovery": provisioner.cluster_name}}]
+
+    # An alias picks the NVIDIA or Neuron image by the machine.
+    alias = "@" in provisioner.ami
+    disk = {"volumeSize": f"{math.ceil(pool.disk / GI)}Gi", "volumeType": "gp3", "throughput": 500, "encrypted": True}
+    disks = [{"deviceName": "/dev/xvda", "ebs": disk}]
+    if provisioner.ami.startswith("bottlerocket"):
+        system = {"volumeSize": "4Gi", "volumeType": "gp3", "encrypted": True}
+        disks = [{"deviceName": "/dev/xvda", "ebs": system}, {"deviceName": "/dev/xvdb", "ebs": disk}]
+    spec = {
+        "role": provisioner.role,
+        "amiFamily": None if alias else "AL2023",
+        "amiSelectorTerms": [{"alias" if alias else "id": provisioner.ami}],
+        "subnetSelectorTerms": terms(provisioner.subnets),
+        "securityGroupSelectorTerms": terms(provisioner.security_groups),
+        "blockDeviceMappings": disks,
+        "networkInterfaces": _interfaces(pool.efa) if pool.efa else None,
+        "instanceStorePolicy": "RAID0" if pool.machine.nvme else None,
+        "capacityReservationSelectorTerms": [{"id": each} for each in pool.spec.reservations],
+        "placementGroupSelector": present({"name": provisioner.placement_group}),
+    }
+    return manifest("karpenter.k8s.aws/v1", "EC2NodeClass", pool.id, spec=present(spec))
+
+
+def _interfaces(efa: int) -> list[Manifest]:
+    """Unless they are listed, a node gets EFA only if its first pod asks, and would use up the pool without it.
+
+    The layout is that of https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/efa-acc-inst-types.html
+    """
+    layout = [(0, 0, "interface"), *((card, 0 if card else 1, "efa-only") for card in range(efa))]
+    return [{"networkCardIndex": card, "deviceIndex": device, "interfaceType": kind} for card, device, kind in layout]
+
+
+def _node_pool(pool: PoolPlan) -> Manifest:
+    spec, machine = pool.spec, pool.machine
+    wanted = {INSTANCE_TYPE: machine.name, CAPACITY_TYPE: spec.capacity, ZONE: spec.zone}
+    # The pool has one machine type, so a limit on cores is a limit on nodes that every Karpenter version honours.
+    limits = {CPU: machine.millicores} | ({pool.accelerator: machine.accelerators} if pool.accelerator else {})
+    node = {
+        "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": pool.id},
+        "requirements": [_requirement(key, value) for key, value in wanted.items() if value],
+        "taints": [taint.model_dump(exclude_none=True) for taint in pool.taints],
+        # By default a node is drained after 30 days, whatever runs on it.
+        "expireAfter": "Never",
+    }
+    body = {
+        "template": {"metadata": {"labels": spec.labels | pool.selector}, "spec": node},
+        "limits": quantities({name: count * spec.nodes for name, count in limits.items()}),
+        "disruption": _DISRUPTION,
+    }
+    return manifest("karpenter.sh/v1", "NodePool", pool.id, spec=body)

@@ -1,0 +1,109 @@
+"""Axolotl: preprocessing, then training that resumes by itself."""
+
+import posixpath
+import re
+from typing import Literal
+
+from pydantic import Field
+
+from trainstack.checks.finding import Finding, Findings
+from trainstack.plan.run import Program
+from trainstack.plan.shape import Shape
+from trainstack.problems import nearest
+from trainstack.recipes.base import RENDEZVOUS_PORT, RENDEZVOUS_SECONDS, Recipe
+from trainstack.spec.containers import Env, Step
+from trainstack.spec.fields import AbsolutePath, Text, Words
+from trainstack.spec.files import Files
+from trainstack.spec.stack import JobFolder
+from trainstack.workloads.job import KubernetesJob
+
+# A top-level key that is turned on. Finding a few of those does not take a YAML parser's time.
+_SETTING = re.compile(
+    r"^(\w+):(?: +(?i:true|yes|on)\b|(?<=pretraining_dataset:)(?= +(?!null|~)[^\s#]| *\n *-))", re.MULTILINE
+)
+
+
+class Axolotl(Recipe):
+    """Fine-tuning with Axolotl. `command` replaces `axolotl`; `args` go to `axolotl train`."""
+
+    becomes = KubernetesJob
+    default_tensorboard = True
+
+    kind: Literal["axolotl"] = "axolotl"
+    output: AbsolutePath = Field(description="A mounted path, for the prepared data and the checkpoints.")
+    config: Text | None = Field(None, description="Axolotl's config in the job's folder. Omitted: its only YAML file.")
+    preprocess: bool = Field(True, description="Run `axolotl preprocess` first. Turn it off for streamed data sets.")
+    preprocess_args: Words = Field((), description="Further arguments of `axolotl preprocess`.")
+
+    def _config_path(self, files: Files) -> str | None:
+        """The config's path in the container; None if the folder does not say which file it is."""
+        if self.config:
+            return self.config if self.config.startswith("/") else f"/job/{self.config}"
+        found = [path for path in files if path.endswith((".yaml", ".yml")) and "/" not in path]
+        return f"/job/{found[0]}" if len(found) == 1 else None
+
+    def program(self, shape: Shape, files: Files) -> Program:
+        axolotl, config = self.command or ("axolotl",), self._config_path(files) or ""
+        # Training ignores what preprocessing wrote unless both are given the path. Each pod prepares its own copy.
+        prepared = "$(TRAINSTACK_OUTPUT)/prepared" + ("-$(TRAINSTACK_INDEX)" if shape.nodes > 1 else "")
+        paths = ("--output-dir", "$(TRAINSTACK_OUTPUT)", "--dataset-prepared-path", prepared)
+        board = ("--use-tensorboard",) if self.tensorboard is None or self.tensorboard.enabled else ()
+        args = (*paths, "--auto-resume-from-checkpoints", *board, *self.args)
+        if shape.nodes > 1:
+            # Without an id, Axolotl gives each node a random one and they never meet. With c10d, the lead hosts the
+            # rendezvous only if DNS knows its name by the time it starts; otherwise all wait for each other.
+            torchrun = {
+                "--nnodes": str(shape.nodes),
+                "--nproc_per_node": str(shape.processes),
+                "--rdzv_backend": "static",
+                "--rdzv_endpoint": f"{shape.lead}:{RENDEZVOUS_PORT}",
+                "--rdzv_id": shape.run,
+                "--node_rank": "$(TRAINSTACK_INDEX)",
+                "--rdzv_conf": f"timeout={RENDEZVOUS_SECONDS}",
+            }
+            args += ("--launcher", "torchrun", "--", *(word for option in torchrun.items() for word in option))
+        preprocess = Step(
+            name="preprocess",
+            command=(*axolotl, "preprocess", config),
+            args=(*paths, *self.preprocess_args),
+            # The pod holds them anyway, and Axolotl's imports expect the driver.
+            accelerators=shape.accelerators,
+        )
+        steps = (preprocess,) if self.preprocess else ()
+        env: Env = {"AXOLOTL_DO_NOT_TRACK": "1"}
+        return Program("axolotl", (*axolotl, "train", config), args, env, steps=steps, makes_output=True)
+
+    def check_job(self, job: JobFolder) -> Findings:
+        """Whether it has a config, and one that works with the flags that it is given."""
+        files = job.files
+        config = self._config_path(files)
+        candidates = [path for path in files if path.endswith((".yaml", ".yml"))]
+        if config and not config.startswith("/job/"):
+            return
+        name = posixpath.normpath(config or "").removeprefix("/job/")
+        if not isinstance(text := files.get(name), str):
+            if config:
+                message = f"{name} is not in the job's folder"
+            elif candidates:
+                message = f"the folder has {len(candidates)} YAML files, and nothing says which is Axolotl's"
+            else:
+                message = "the folder has no YAML file for Axolotl"
+            edit = (
+                f"set config: {nearest(name, candidates) or candidates[0]}"
+                if candidates
+                else "put Axolotl's config there"
+            )
+            yield Finding("axolotl-config", ("config",), message, edit)
+            return
+        for found in _SETTING.finditer(text):
+            key = found[1]
+            at = f"{key} in {name}:{text.count(chr(10), 0, found.start()) + 1}"
+            if key == "strict":
+                message = f"{at} makes Axolotl ignore the flags that put its output on the volume"
+                yield Finding("axolotl-config", ("config",), message, "delete that line")
+            elif key == "save_only_model" and (self.retries != 0 or self.resume):
+                message = f"{at} writes checkpoints that a retry would try, and fail, to resume from"
+                yield Finding("axolotl-config", ("config",), message, "delete that line, or set retries: 0")
+            elif key in ("pretraining_dataset", "streaming", "skip_prepare_dataset") and self.preprocess:
+                message = f"{at} reads data as it trains, which `axolotl preprocess` cannot prepare"
+                yield Finding("axolotl-config", ("preprocess",), message, "set preprocess: false")

@@ -1,0 +1,137 @@
+"""`job.yaml`: the keys that all jobs have. Each recipe adds its own."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from trainstack.spec.containers import (
+    CpuAmount,
+    Env,
+    MatchExpression,
+    Mounts,
+    Preference,
+    RunAs,
+    SizeAmount,
+    Step,
+    Toleration,
+)
+from trainstack.spec.fields import (
+    AbsolutePath,
+    Annotations,
+    Count,
+    DottedName,
+    EnvName,
+    Image,
+    LabelKey,
+    Labels,
+    LabelValues,
+    Model,
+    Name,
+    Names,
+    Positive,
+    Seconds,
+    Size,
+    Text,
+    Words,
+    matching,
+    short_for,
+)
+from trainstack.spec.pools import DeviceName
+
+_Values = str | float | bool | list[str | float | bool]
+Capability = Annotated[str, matching(r"(?!CAP_)[A-Z_]+", "a capability", "write it like IPC_LOCK")]
+
+
+class TensorBoard(Model):
+    enabled: bool = Field(True, description="`tensorboard: false` is short for turning this off.")
+    image: Image | None = Field(None, description="Omitted: the job's, which must have TensorBoard.")
+    log_dir: AbsolutePath | None = Field(None, description="Omitted: the run's output directory.")
+
+
+class Job(Model):
+    """The keys of every kind."""
+
+    kind: str
+    pool: Name = Field(description="An entry of `trainstack:pools`.")
+    nodes: Positive | None = Field(None, description="Pods that train. Omitted: 1; for nccl-test, the whole pool.")
+    accelerators: Count | None = Field(
+        None, description="Per pod. Omitted: all of the machine's; for storage-benchmark, 0."
+    )
+    processes: Positive | None = Field(None, description="Ranks per pod. Omitted: one per GPU or NeuronCore, else 1.")
+    cpu: CpuAmount | None = Field(
+        None, description="Per pod, as request and limit. Omitted: a request that follows its accelerators, or 1."
+    )
+    memory: SizeAmount | None = Field(
+        None, description="Per pod, as request and limit. Omitted: a request that follows its accelerators, or 1Gi."
+    )
+    efa: Count | None = Field(None, description="Interfaces per pod. Omitted: its share, if it spans several pods.")
+    devices: dict[DeviceName, Positive] = Field({}, description="Per pod, of its pool's `devices`. Omitted: none.")
+    hugepages: Size | None = Field(None, description="Memory in 2 MiB pages, per pod. Omitted: none.")
+    ephemeral_storage: SizeAmount | None = Field(None, description="Node disk per pod. Omitted: none is set aside.")
+    shared_memory: Size | None = Field(None, description="A cap on `/dev/shm`. Omitted: the pod's memory.")
+
+    image: Image = Field(description="The image of every container that names no other.")
+    command: Words = Field((), description="What each pod runs; for mpi, each rank. Omitted: the image's entrypoint.")
+    args: Words = Field((), description="Follow the command. Omitted: none, or without `command` the image's.")
+    working_dir: AbsolutePath | None = Field(None, description="Omitted: the image's.")
+    env: Env = Field({}, description="Text, `{secret, key}` or `{field}` for each name.")
+    mounts: Mounts = Field({}, description="For each path, a volume's name or `{volume, readOnly, subPath}`.")
+    files: dict[AbsolutePath, Text] = Field(
+        {}, description="For each path, a file or subfolder of the job's folder to show there. Omitted: only `/job`."
+    )
+    output: AbsolutePath | None = Field(
+        None, description="A mounted path. Each run writes to `<output>/<stack>/<run>`. Omitted: `/tmp`, which is lost."
+    )
+    init: tuple[Step, ...] = Field((), description="Steps that run in order before the command, in each pod.")
+    sidecars: tuple[Step, ...] = Field((), description="Containers that run beside it, and end with it.")
+    tensorboard: Annotated[TensorBoard, short_for("enabled", bool | TensorBoard)] | None = Field(
+        None, description="A TensorBoard sidecar and a Service for it. Omitted: only for axolotl."
+    )
+
+    pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = Field(None, description="Omitted: by the tag.")
+    pull_secrets: Names = Field((), description="Entries of `trainstack:secrets`.")
+    service_account: DottedName | None = Field(
+        None, description="An entry of `trainstack:serviceAccounts`. Omitted: the namespace's `default`."
+    )
+    run_as: Annotated[RunAs, short_for("user", int | RunAs)] | None = Field(None, description="Omitted: the image's.")
+    privileged: bool = Field(False, description="As in Kubernetes, for the main container.")
+    capabilities: tuple[Capability, ...] = Field((), description="Added to the main container, such as `IPC_LOCK`.")
+    host_network: bool = Field(False, description="Use the node's network. Cluster names still resolve.")
+
+    require: dict[LabelKey, LabelValues] = Field(
+        {}, description="For each node label, the values that will do. Omitted: any node of the pool."
+    )
+    match_expressions: tuple[MatchExpression, ...] = Field((), description="Further conditions on node labels.")
+    together: LabelKey | None = Field(None, description="A node label whose value its pods share. Omitted: none.")
+    prefer: dict[LabelKey, Annotated[Preference, short_for("values", _Values | Preference)]] = Field(
+        {}, description="For each node label, its preferred values or `{values, weight}`."
+    )
+    tolerations: tuple[Toleration, ...] = Field((), description="Added to those for the pool's taints.")
+    one_per_node: bool | None = Field(None, description="Keep its pods apart. Omitted: only for the two benchmarks.")
+    priority: DottedName | None = Field(
+        None, description="An entry of `trainstack:priorities`. Omitted: the cluster's default."
+    )
+    queue: Name | None = Field(None, description="An entry of `trainstack:queues`. Omitted: the default one, if any.")
+
+    retries: Count | None = Field(None, description="Restarts after a failure. Omitted: 3; for the two benchmarks, 0.")
+    deadline: Annotated[Seconds, Field(gt=0)] | None = Field(None, description="It fails after this. Omitted: never.")
+    grace_period: Seconds | None = Field(None, description="Time to save when a pod is stopped. Omitted: 30s.")
+    keep: Seconds | None = Field(None, description="How long a finished run's objects stay. Omitted: until it changes.")
+    labels: Labels = Field({}, description="On the job and its pods.")
+    annotations: Annotations = Field({}, description="On the job.")
+    pod_annotations: Annotations = Field({}, description="On its pods.")
+
+    run: Positive = Field(1, description="Raise it to train again.")
+    resume: Name | None = Field(
+        None, description="An earlier run whose output directory this one uses. Omitted: it gets a new one."
+    )
+    after: Names = Field(
+        (), description="Jobs whose current runs must have succeeded first. Omitted: it waits for none."
+    )
+    matrix: dict[EnvName, Annotated[tuple[Text, ...], Field(min_length=1)]] = Field(
+        {}, description="For each variable, its values. There is one run for each combination. Omitted: one run."
+    )
+    ignore: Names = Field((), description="Codes of warnings to silence for this job.")
+    patch: dict[str, Any] = Field(
+        {}, description="Merged last into the job object; lists of named items merge by name."
+    )

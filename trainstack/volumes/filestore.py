@@ -1,0 +1,25 @@
+"""Google's Filestore."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from trainstack.spec.fields import Word
+from trainstack.volumes.base import CsiSource, Static
+
+
+class Filestore(Static):
+    """An existing Filestore instance."""
+
+    driver = "filestore.csi.storage.gke.io"
+    platforms = ("local", "gke", "generic")
+
+    kind: Literal["filestore"] = "filestore"
+    instance: Word = Field(description="The instance's name.")
+    location: Word = Field(description="Its zone or region.")
+    share: Word = Field(description="The file share's name.")
+    ip: Word = Field(description="Its address.")
+
+    def csi_source(self, volume_name: str, region: str | None) -> CsiSource:
+        handle = f"modeInstance/{self.location}/{self.instance}/{self.share}"
+        return CsiSource(handle, {"ip": self.ip, "volume": self.share}, list(self.options))

@@ -1,0 +1,89 @@
+"""What every workload answers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, ClassVar, Literal
+
+from trainstack.checks.patch import Fields, PatchCheck
+from trainstack.objects.manifest import Manifest
+from trainstack.plan.run import Run
+from trainstack.plan.site import Site
+from trainstack.spec.containers import FieldRef
+from trainstack.spec.environment import OperatorName
+from trainstack.spec.job_file import Job
+
+Outcome = Literal["succeeded", "failed"]
+
+
+@dataclass(frozen=True)
+class Workload(ABC):
+    """The class reads and controls objects in a cluster. An instance has one job's settings, and builds its object."""
+
+    api_version: ClassVar[str]
+    kind: ClassVar[str]
+    operator: ClassVar[OperatorName | None]  # None if Kubernetes itself runs it
+    index_label: ClassVar[str]  # numbers the pods of a role
+    listens: ClassVar[bool] = False  # its pods open a fixed port, so on the host network two cannot share a node
+    injected_volumes: ClassVar[tuple[str, ...]] = ()  # by its controller, into each pod
+    patch_fields: ClassVar[Fields]  # of its spec
+    patch_places: ClassVar[dict[str, Fields]] = {}  # where else a misplaced field of a patch may belong
+    suspend_path: ClassVar[tuple[str, ...]]  # below its spec
+    final_conditions: ClassVar[dict[str, Outcome]]  # by the type of a condition
+    final_events: ClassVar[dict[str, Outcome]]  # by the reason of an event
+
+    min_nodes: int | None = None  # if it is elastic
+    completions: int | None = None  # if it may run more pods in all than at a time
+
+    @abstractmethod
+    def spec(self, run: Run, site: Site) -> Manifest: ...
+
+    @abstractmethod
+    def lead(self, run: str, nodes: int) -> str:
+        """The first pod's address."""
+
+    @abstractmethod
+    def index(self, nodes: int) -> FieldRef | str:
+        """A pod's own number."""
+
+    @abstractmethod
+    def longest_suffix(self, nodes: int) -> str:
+        """The most that its controller appends to the run's name, in names that must be DNS labels."""
+
+    @abstractmethod
+    def check_patch(self, spec: Manifest, check: PatchCheck) -> None:
+        """Walks what is left of a patch's `spec` once `patch_fields` have been checked."""
+
+    def is_indexed(self, nodes: int) -> bool:
+        """Whether a selector needs `index_label` to pick the first pod."""
+        return nodes > 1
+
+    def needs_service(self, nodes: int) -> bool:
+        """Whether its pods' names resolve only if we add a headless Service."""
+        return False
+
+    def reserved_paths(self, spec: Job) -> dict[str, str]:
+        """Where its controller mounts something, and what."""
+        return {}
+
+    @classmethod
+    def outcome(cls, obj: Manifest) -> tuple[Outcome, str] | None:
+        """How and when the object ended, if it has."""
+        status = obj.get("status", {})
+        met = {each["type"]: each for each in status.get("conditions") or () if each.get("status") == "True"}
+        for name, outcome in cls.final_conditions.items():
+            if name in met:
+                return outcome, status.get("completionTime") or met[name]["lastTransitionTime"]
+        return None
+
+    @classmethod
+    def is_suspended(cls, obj: Manifest) -> bool:
+        return bool(reduce(lambda part, key: part.get(key, {}), cls.suspend_path, obj["spec"]))
+
+    @classmethod
+    def suspension(cls, suspended: bool) -> Manifest:
+        """The merge patch that holds or releases the object."""
+        patch: Any = suspended
+        for key in reversed(cls.suspend_path):
+            patch = {key: patch}
+        return {"spec": patch}

@@ -1,0 +1,71 @@
+"""A run as a PyTorchJob. All its pods are workers: a Master would only add an init container from Docker Hub."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from trainstack.checks.patch import SPEC_PATH, Fields, PatchCheck
+from trainstack.objects.manifest import Manifest, present
+from trainstack.plan.run import Run
+from trainstack.plan.site import Site
+from trainstack.workloads.base import Outcome
+from trainstack.workloads.kubeflow import KubeflowJob
+from trainstack.workloads.pod import pod_template
+
+_ELASTIC = Fields(
+    "rdzvBackend rdzvHost rdzvPort rdzvId rdzvConf maxRestarts standalone",
+    {"minReplicas": "minNodes", "maxReplicas": "nodes", "metrics": "nodes", "nProcPerNode": "processes"},
+)
+
+
+@dataclass(frozen=True)
+class PyTorchJob(KubeflowJob):
+    api_version = "kubeflow.org/v1"
+    kind = "PyTorchJob"
+    operator = "pytorch"
+    replicas_key = "pytorchReplicaSpecs"
+    patch_fields = Fields("pytorchReplicaSpecs runPolicy elasticPolicy", {"nprocPerNode": "processes"})
+    final_events: ClassVar[dict[str, Outcome]] = {"PyTorchJobSucceeded": "succeeded", "PyTorchJobFailed": "failed"}
+
+    restart_policy: str = "OnFailure"
+    clean_pod_policy: str = "Running"
+
+    def lead(self, run: str, nodes: int) -> str:
+        return f"{run}-worker-0"
+
+    def spec(self, run: Run, site: Site) -> Manifest:
+        count = run.primary.count
+        elastic = {
+            "minReplicas": self.min_nodes,
+            "maxReplicas": count,
+            "rdzvBackend": "c10d",
+            "maxRestarts": run.retries,
+        }
+        worker = {
+            "replicas": count,
+            "restartPolicy": self.restart_policy if run.retries else "Never",
+            "template": pod_template(run, run.primary, site),
+        }
+        policy = {
+            # The operator adds up the restarts of all pods, and gives up on reaching this number.
+            "backoffLimit": run.retries * count + 1,
+            "cleanPodPolicy": self.clean_pod_policy,
+            "activeDeadlineSeconds": run.spec.deadline,
+            "ttlSecondsAfterFinished": run.spec.keep,
+        }
+        return present(
+            {
+                "nprocPerNode": str(run.processes),
+                "elasticPolicy": elastic if self.min_nodes else None,
+                "runPolicy": present(policy),
+                self.replicas_key: {"Worker": worker},
+            }
+        )
+
+    def check_patch(self, spec: Manifest, check: PatchCheck) -> None:
+        self.check_run_policy(spec, check)
+        at = (*SPEC_PATH, "elasticPolicy")
+        if "elasticPolicy" in spec and not self.min_nodes:
+            check.refuse(at, "makes the job elastic, without the rendezvous for that", "minNodes")
+        elif "elasticPolicy" in spec:
+            check.fields(spec["elasticPolicy"], at, _ELASTIC)
+        self.check_replicas(spec, check)
