@@ -4,7 +4,7 @@ import pytest
 
 from tests.recipes.samples import plan_sample
 from trainstack import names
-from trainstack.importer.sources import JOB_GROUPS
+from trainstack.importer.workloads import IMPORTER_OF_KIND
 from trainstack.objects.runs import companion_manifests, job_manifest
 from trainstack.recipes import KINDS
 from trainstack.spec.patch import leaves
@@ -24,6 +24,7 @@ def test_its_object_has_a_pod_template_for_each_role(files, workload):
     assert (obj["apiVersion"], obj["kind"]) == (workload.api_version, workload.kind)
     values = list(leaves(obj["spec"]))
     assert [value for _, key, value in values if key == names.ROLE] == [role.name for role in run.roles]
+    assert len(workload.template_paths(obj)) == len(run.roles)
     assert {1234, 5678} <= {value for _, _, value in values if isinstance(value, int)}
 
 
@@ -64,4 +65,4 @@ def test_it_has_ended_only_once_a_final_condition_is_true(workload):
 
 def test_its_operator_serves_it_and_import_takes_it(workload):
     assert workload.operator is None or SERVES[workload.operator][0] == workload.api_version
-    assert JOB_GROUPS[workload.kind] == workload.api_version.partition("/")[0]
+    assert IMPORTER_OF_KIND[workload.kind].workload is workload

@@ -3,21 +3,24 @@
 import re
 from dataclasses import dataclass
 
-from trainstack.importer.objects import at, number, templates
+from trainstack.importer.objects import at, templates
 from trainstack.importer.sources import Bundle, Source
 from trainstack.objects.manifest import Manifest
 
-_LEAD, _RUN = "$(TRAINSTACK_LEAD)", "$(TRAINSTACK_RUN)"
+LEAD, RUN = "$(TRAINSTACK_LEAD)", "$(TRAINSTACK_RUN)"
 # A host name is not part of a longer word, nor of a path.
-_START = r"(?:(?<=://)|(?<![-\w./]))"
-_END = r"(?:\.[-\w${}()]+\.svc(?:\.cluster\.local)?)?(?![-\w]|\.\w)"
+START = r"(?:(?<=://)|(?<![-\w./]))"
+END = r"(?:\.[-\w${}()]+\.svc(?:\.cluster\.local)?)?(?![-\w]|\.\w)"
 _PINS = ("-index", "job-role", "replica-type")
 _KUBEFLOW = "training.kubeflow.org/"
 
 
+Rules = list[tuple[str, str]]  # patterns and their replacements
+
+
 @dataclass(frozen=True)
 class Addresses:
-    rules: tuple[tuple[str, str], ...] = ()  # patterns and their replacements
+    rules: tuple[tuple[str, str], ...] = ()
     unsure: tuple[str, ...] = ()  # names of Services that are gone, but may be ordinary words too
 
     def renewed(self, text: str) -> str:
@@ -38,31 +41,12 @@ def first_pod_labels(job: Manifest, role: str) -> dict[str, str]:
     return {**own, **{_KUBEFLOW + key: value for key, value in added.items()}}
 
 
-def addresses_of(job: Source, bundle: Bundle) -> Addresses:
-    body, name = job.body, re.escape(job.name)
-    roles, spec = templates(body), body["spec"]
+def addresses_of(job: Source, bundle: Bundle, rules: Rules | None) -> Addresses:
+    """Adds the Services that came with the job to `rules`, which are its workload's for the pods' own names."""
+    if rules is None:
+        return Addresses()
+    body, roles = job.body, templates(job.body)
     subdomain = at(body, (*roles.get("pod", ()), "spec", "subdomain"))
-    if job.kind == "Job":
-        if spec.get("completionMode") != "Indexed" and spec.get("parallelism", 1) == 1:
-            return Addresses()
-        domain = rf"\.{re.escape(subdomain or job.name)}"
-        rules = [
-            (rf"{_START}{name}-0(?:{domain})?{_END}", _LEAD),
-            (rf"{_START}{name}-(?=[\w${{}}()]+{domain}{_END})", f"{_RUN}-"),
-            (rf"(?<=[\d}})]){domain}{_END}", f".{_RUN}"),
-        ]
-        if subdomain and _is_only_a_host(subdomain, job):
-            rules.append((rf"^{re.escape(subdomain)}$", _RUN))
-    elif job.kind == "MPIJob":
-        rules = [(rf"{_START}{name}-worker-(\d+)(?:\.{name}(?:-worker)?)?{_END}", rf"{_RUN}-worker-\1.{_RUN}")]
-    elif "Master" in roles:
-        # The Master becomes worker 0, which moves the others up by one.
-        workers = min(number(at(spec, ("pytorchReplicaSpecs", "Worker", "replicas")), 1), 100)
-        rules = [(rf"{_START}{name}-master-0{_END}", _LEAD)]
-        rules += [(rf"{_START}{name}-worker-{index}{_END}", f"{_RUN}-worker-{index + 1}") for index in range(workers)]
-    else:
-        rules = [(rf"{_START}{name}-worker-0{_END}", _LEAD), (rf"{_START}{name}-worker-(?=[\d$])", f"{_RUN}-worker-")]
-
     labels = first_pod_labels(body, next((role for role in ("pod", "Master", "Worker") if role in roles), "Launcher"))
     gone = [subdomain] if subdomain else []
     for service in bundle.near(job, "Service"):
@@ -71,12 +55,12 @@ def addresses_of(job: Source, bundle: Bundle) -> Addresses:
         for_peers = at(service.body, ("spec", "clusterIP")) == "None" or any(key.endswith(_PINS) for key in selector)
         if selector and for_peers and selector.items() <= labels.items():
             bundle.fates[service] = "is replaced by the run's own, whose first pod is $(TRAINSTACK_LEAD)"
-            as_host = "" if _is_only_a_host(service.name, job) else r"(?=:\d|\.[-\w]+\.svc)"
-            rules.append((rf"{_START}{re.escape(service.name)}{as_host}{_END}", _LEAD))
+            as_host = "" if is_only_a_host(service.name, job) else r"(?=:\d|\.[-\w]+\.svc)"
+            rules.append((rf"{START}{re.escape(service.name)}{as_host}{END}", LEAD))
             gone.append(service.name)
-    return Addresses(tuple(rules), tuple(name for name in dict.fromkeys(gone) if not _is_only_a_host(name, job)))
+    return Addresses(tuple(rules), tuple(name for name in dict.fromkeys(gone) if not is_only_a_host(name, job)))
 
 
-def _is_only_a_host(name: str, job: Source) -> bool:
+def is_only_a_host(name: str, job: Source) -> bool:
     """`master` may as well be a role, and the job's name that of an experiment."""
     return "-" in name and name != job.name

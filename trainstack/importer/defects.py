@@ -1,6 +1,6 @@
 """Known ways in which a manifest fails on a cluster. None of them can be written in a job file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from trainstack.importer.objects import all_containers, at, main_container, templates
@@ -12,59 +12,43 @@ from trainstack.spec.quantities import amount
 from trainstack.volumes.gcsfuse import GcsFuse
 
 
-class _Defect(NamedTuple):
+class Defect(NamedTuple):
     code: str
     path: KeyPath
     message: str
     repair: str
 
 
-def defects(job: Source) -> Iterator[Problem]:
+def defects(job: Source, of_workload: Iterable[Defect]) -> Iterator[Problem]:
     """A warning for each, which says how the imported job differs."""
     seen = set()
-    for code, path, message, repair in (*_of_job(job.body), *_of_pods(job.body)):
+    for code, path, message, repair in (*of_workload, *_of_pods(job.body)):
         if (path[-1], message) not in seen:
             # Once, although a Master and its Workers tend to have the same defects.
             seen.add((path[-1], message))
             yield job.problem("warning", code, path, message, f"mended in the import: {repair}")
 
 
-def _of_job(job: Manifest) -> Iterator[_Defect]:
-    spec = job["spec"]
-    if job["kind"] == "PyTorchJob" and at(spec, ("pytorchReplicaSpecs", "Worker", "replicas")) == 0:
-        path = ("spec", "pytorchReplicaSpecs", "Worker", "replicas")
-        yield _Defect("zero-workers", path, "is 0, which the operator does not honour", "the job has one pod")
-    if job["kind"] == "MPIJob" and spec.get("runPolicy", {}).get("cleanPodPolicy") in (None, "None"):
-        message = "is None or missing, so the workers keep their nodes after the job has ended"
-        yield _Defect("workers-stay", ("spec", "runPolicy", "cleanPodPolicy"), message, "it is Running")
-    if job["kind"] == "MPIJob" and job["apiVersion"] != "kubeflow.org/v2beta1":
-        message = "starts ranks through kubectl, and trainstack runs only the operator that uses ssh"
-        yield _Defect("old-mpijob", ("apiVersion",), message, "it is v2beta1; the image now needs ssh and sshd")
-
-
-def _of_pods(job: Manifest) -> Iterator[_Defect]:
+def _of_pods(job: Manifest) -> Iterator[Defect]:
     for role, path in templates(job).items():
         template, here = at(job, path), (*path, "spec")
         pod, main = template["spec"], main_container(job["kind"], template)
         at_main = (*here, "containers", pod["containers"].index(main))
-        if job["kind"] == "PyTorchJob" and main["name"] != "pytorch":
-            message = f"is {main['name']}, but the operator accepts only a container named pytorch"
-            yield _Defect("container-name", (*at_main, "name"), message, "it is named pytorch")
         # The MPI operator sets the policy by itself, though its earlier versions did not.
         if pod.get("hostNetwork") and pod.get("dnsPolicy") in (None, "Default"):
             message = "without dnsPolicy, the pods cannot resolve names in the cluster"
-            yield _Defect("host-dns", (*here, "hostNetwork"), message, "dnsPolicy is ClusterFirstWithHostNet")
+            yield Defect("host-dns", (*here, "hostNetwork"), message, "dnsPolicy is ClusterFirstWithHostNet")
         shared = any(mount["mountPath"].rstrip("/") == "/dev/shm" for mount in main.get("volumeMounts", ()))
         if role != "Launcher" and not shared and not pod.get("hostIPC"):
             message = "nothing is mounted at /dev/shm, whose 64 MiB are too little for NCCL and data loaders"
-            yield _Defect("small-shm", at_main, message, "memory is mounted there")
+            yield Defect("small-shm", at_main, message, "memory is mounted there")
         yield from _of_buckets(template, path)
         for key in ("initContainers", "containers"):
             for index, container in enumerate(pod.get(key, ())):
                 yield from _of_devices(container.get("resources", {}), (*here, key, index, "resources"))
 
 
-def _of_buckets(template: Manifest, path: KeyPath) -> Iterator[_Defect]:
+def _of_buckets(template: Manifest, path: KeyPath) -> Iterator[Defect]:
     pod = template["spec"]
     mounted = {mount["name"] for container in all_containers(pod) for mount in container.get("volumeMounts", ())}
     for index, volume in enumerate(pod.get("volumes", ())):
@@ -73,13 +57,13 @@ def _of_buckets(template: Manifest, path: KeyPath) -> Iterator[_Defect]:
         here = (*path, "spec", "volumes", index, "csi")
         if at(template, ("metadata", "annotations", "gke-gcsfuse/volumes")) != "true":
             message = 'cannot be mounted: the pod template lacks the annotation gke-gcsfuse/volumes: "true"'
-            yield _Defect("no-gcsfuse-sidecar", here, message, "the annotation is added")
+            yield Defect("no-gcsfuse-sidecar", here, message, "the annotation is added")
         if "implicit-dirs" not in at(volume, ("csi", "volumeAttributes", "mountOptions")):
             message = "lacks the option implicit-dirs, which hides folders that were uploaded as objects"
-            yield _Defect("hidden-folders", here, message, "the option is on")
+            yield Defect("hidden-folders", here, message, "the option is on")
 
 
-def _of_devices(resources: Manifest, path: KeyPath) -> Iterator[_Defect]:
+def _of_devices(resources: Manifest, path: KeyPath) -> Iterator[Defect]:
     requests, limits = resources.get("requests", {}), resources.get("limits", {})
     for name in requests | limits:
         if "/" not in name and not name.startswith("hugepages-"):
@@ -87,10 +71,10 @@ def _of_devices(resources: Manifest, path: KeyPath) -> Iterator[_Defect]:
         request, limit = requests.get(name), limits.get(name)
         here = (*path, "limits" if request is None else "requests", name)
         if not request and not limit:
-            yield _Defect("device-count", here, "is empty, which asks for none", "it is derived from the machine")
+            yield Defect("device-count", here, "is empty, which asks for none", "it is derived from the machine")
         elif request and not limit:
             message = "has a request but no limit, so Kubernetes refuses the pod"
-            yield _Defect("device-count", here, message, f"both are {request}")
+            yield Defect("device-count", here, message, f"both are {request}")
         elif request and amount(request) != amount(limit):
             message = f"has a request of {request} but a limit of {limit}, so Kubernetes refuses the pod"
-            yield _Defect("device-count", here, message, f"both are {limit}")
+            yield Defect("device-count", here, message, f"both are {limit}")

@@ -9,7 +9,6 @@ from trainstack.importer.mounts import as_loaded, config_files, is_read_only
 from trainstack.importer.mpirun import parse_mpirun
 from trainstack.importer.objects import (
     PREFERRED,
-    REPLICA_SPECS,
     REQUIRED,
     Lookup,
     all_containers,
@@ -55,7 +54,8 @@ def fields_of(job: Manifest, lookup: Lookup) -> Fields:
         own = {} if job["kind"] == "Job" else {"replicas": 1} | holder
         pairs = _pod(template.get("metadata", {}), pod | own)
         fields |= {Place(role, "", field): value for field, value in pairs}
-    job["spec"].pop(REPLICA_SPECS.get(job["kind"]), None)
+    for path in templates(job).values():
+        job["spec"].pop(path[1], None)
     spec = job.pop("spec")
     defaults = {"Job": {"parallelism": 1}, "MPIJob": {"slotsPerWorker": 1}}.get(job["kind"], {})
     # As text, which is how the operator wants it.

@@ -17,12 +17,12 @@ from trainstack.importer.defects import defects
 from trainstack.importer.draft import Draft
 from trainstack.importer.fields import fields_of
 from trainstack.importer.finish import finish, planned
-from trainstack.importer.kinds import translate
 from trainstack.importer.objects import at, from_the_server, tidied
 from trainstack.importer.reasons import UNEXPLAINED, Context
 from trainstack.importer.schema import typed
 from trainstack.importer.sources import JOB_GROUPS, Bundle, Source
 from trainstack.importer.stand_ins import usable
+from trainstack.importer.workloads import IMPORTER_OF_KIND
 from trainstack.importer.writing import job_text, with_entries
 from trainstack.objects.manifest import Manifest
 from trainstack.objects.runs import companion_manifests, job_manifest
@@ -75,7 +75,9 @@ def plan_import(project: Project, stack: str, sources: Sequence[Source], name: s
     skipped = {source: why for source, _ in read if source.is_job and (why := _why_skipped(source))}
     jobs = {source: found for source, found in read if source.is_job and source not in skipped}
     for source, found in jobs.items():
-        found += [] if errors(found) else defects(replace(source, body=tidied(source.body)))
+        if not errors(found):
+            tidy = replace(source, body=tidied(source.body))
+            found += defects(tidy, IMPORTER_OF_KIND[source.kind].defects(tidy.body))
     if refused := errors(problem for source, found in read if source not in skipped for problem in found):
         raise Refused(refused)
     if not jobs:
@@ -87,9 +89,9 @@ def plan_import(project: Project, stack: str, sources: Sequence[Source], name: s
     drafts: dict[str, Draft] = {}
     for source in jobs:
         own = name or free_name(source.name or Path(source.document.file).stem, drafts)
-        tidy = replace(source, body=tidied(source.body))
-        drafts[own] = draft = Draft(own, tidy, bundle, additions, addresses_of(tidy, bundle))
-        translate(draft)
+        tidy, importer = replace(source, body=tidied(source.body)), IMPORTER_OF_KIND[source.kind]
+        drafts[own] = draft = Draft(own, tidy, bundle, additions, addresses_of(tidy, bundle, importer.host_rules(tidy)))
+        importer.translate(draft)
         finish(draft)
     site, faults = additions.site(), usable(Environment, additions.sections)[1]
     heading = [f"yaml-language-server: $schema=../../../{_SCHEMA}"] if (project.directory / _SCHEMA).exists() else []

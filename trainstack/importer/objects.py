@@ -1,4 +1,4 @@
-"""Finding one's way in a Job, PyTorchJob or MPIJob, and stripping it of what says nothing."""
+"""Navigating a job's manifest, and stripping it of defaults and of what the API server added."""
 
 import re
 from collections.abc import Callable
@@ -7,11 +7,8 @@ from typing import Any
 from trainstack.importer.schema import RUN_POLICY_FIELDS
 from trainstack.objects.manifest import Manifest
 from trainstack.spec.document import KeyPath
-from trainstack.workloads.mpi_job import MpiJob
-from trainstack.workloads.pytorch_job import PyTorchJob
+from trainstack.workloads import WORKLOAD_OF_KIND
 
-POD = "pod"  # the one role of a Job
-REPLICA_SPECS = {workload.kind: workload.replicas_key for workload in (PyTorchJob, MpiJob)}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
@@ -114,10 +111,7 @@ def at(value: Any, path: KeyPath) -> Any:
 
 def templates(job: Manifest) -> dict[str, KeyPath]:
     """Where each role's pod template is."""
-    if job["kind"] == "Job":
-        return {POD: ("spec", "template")}
-    specs = ("spec", REPLICA_SPECS[job["kind"]])
-    return {role: (*specs, role, "template") for role in at(job, specs)}
+    return WORKLOAD_OF_KIND[job["kind"]].template_paths(job)
 
 
 def main_container(kind: str, template: Manifest) -> Manifest:

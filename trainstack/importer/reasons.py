@@ -10,11 +10,11 @@ from trainstack import names
 from trainstack.hardware.labels import HOSTNAME
 from trainstack.importer.addresses import Addresses, first_pod_labels
 from trainstack.importer.fields import MAIN, SIDECAR, Fields, Place
-from trainstack.importer.master import OVERRIDDEN
-from trainstack.importer.mpi import is_idle
 from trainstack.importer.objects import DEFAULT_CONTAINER, at, number, without_own_name
 from trainstack.importer.placement import required_expressions, selects
 from trainstack.importer.stand_ins import STAND_IN
+from trainstack.importer.workloads.mpi_job import is_idle
+from trainstack.importer.workloads.pytorch_job import OVERRIDDEN
 from trainstack.objects.manifest import Manifest
 from trainstack.plan.run import Run
 from trainstack.spec.quantities import amount

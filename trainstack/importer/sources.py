@@ -12,12 +12,13 @@ from trainstack.problems import Failure, Problem, Refused, Severity
 from trainstack.spec.document import OMITTED, Document, KeyPath
 from trainstack.spec.quantities import MI
 from trainstack.spec.scalars import NULLS
+from trainstack.workloads import WORKLOADS
 
 # `kubectl get -o yaml` and charts with CRDs are far larger than anything written by hand.
 MAX_BYTES = 32 * MI
 MAX_VALUES = 2_000_000
 
-JOB_GROUPS = {"Job": "batch", "PyTorchJob": "kubeflow.org", "MPIJob": "kubeflow.org"}
+JOB_GROUPS = {workload.kind: workload.api_version.partition("/")[0] for workload in WORKLOADS}
 _HELM = re.compile(r"\{\{[^}\n]*(\.(Values|Release|Chart)\b|\b(include|template) \")")
 
 

@@ -5,6 +5,7 @@ All of ssh's settings are given here, so an image needs only sshd, ssh and Open 
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -125,18 +126,9 @@ class OpenMpi(Recipe):
         requests, limits = requests_and_limits(launcher.cpu, launcher.memory, _LAUNCHER_REQUESTS)
         # It may be on another node, where a host path is not the workers' and a single-node claim cannot attach.
         mounts = {path: mount for path, mount in self.mounts.items() if volumes[mount.volume].shared} | launcher.mounts
-        program = self.launcher_program(shape, env)
-        image = launcher.image or self.image
-        main = Container(
-            program.container,
-            image,
-            program.command,
-            program.args,
-            program.env,
-            mounts,
-            requests=requests,
-            limits=limits,
-        )
+        image, program = launcher.image or self.image, self.launcher_program(shape, env)
+        main = Container(program.container, image, program.command, program.args, program.env, mounts)
+        main = replace(main, requests=requests, limits=limits)
         pool = site.pools[launcher.pool or self.pool]
         return (Role("launcher", 1, pool, main, injected=injected_requests(mounts.values(), site)),)
 
@@ -179,7 +171,7 @@ class OpenMpi(Recipe):
         if "btl_tcp_if_include" not in launcher.mca:
             mca["btl_tcp_if_exclude"] = "lo,docker0"
         mca = {name: value for name, value in mca.items() if name not in launcher.options} | launcher.mca
-        # A field is each worker's own, and reaches its ranks through the worker's saved environment.
+        # A downward API value differs by worker, and reaches its ranks through the worker's saved environment.
         forwarded = dict.fromkeys(
             ("PATH", "LD_LIBRARY_PATH", *(n for n, v in env.items() if not isinstance(v, FieldRef)))
         )
@@ -202,9 +194,8 @@ class OpenMpi(Recipe):
         for launch in in_words((*self.command, *self.args), {}) if wrapped and not own.command else ():
             message = f"is what each of {run.peers * run.processes} ranks runs, so each would start {launch.program}"
             if launch.program == "mpirun":
-                yield Finding(
-                    "ranks", ("command",), message, "give only the program, and mpirun's options under launcher"
-                )
+                edit = "give only the program, and mpirun's options under launcher"
+                yield Finding("ranks", ("command",), message, edit)
             elif launch.program == "torchrun" and run.processes > 1:
                 yield Finding("ranks", ("command",), message, "use kind pytorch")
         for key, words in (("options", own.options), ("command", own.command)):

@@ -6,3 +6,5 @@ from trainstack.workloads.mpi_job import MpiJob
 from trainstack.workloads.pytorch_job import PyTorchJob
 
 WORKLOADS: tuple[type[Workload], ...] = (KubernetesJob, PyTorchJob, MpiJob)
+
+WORKLOAD_OF_KIND = {workload.kind: workload for workload in WORKLOADS}

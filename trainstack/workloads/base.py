@@ -10,6 +10,7 @@ from trainstack.objects.manifest import Manifest
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.spec.containers import FieldRef
+from trainstack.spec.document import KeyPath
 from trainstack.spec.environment import OperatorName
 from trainstack.spec.job_file import Job
 
@@ -65,6 +66,11 @@ class Workload(ABC):
     def reserved_paths(self, spec: Job) -> dict[str, str]:
         """Where its controller mounts something, and what."""
         return {}
+
+    @classmethod
+    @abstractmethod
+    def template_paths(cls, obj: Manifest) -> dict[str, KeyPath]:
+        """Where the object has its pod templates, by its own name for each role."""
 
     @classmethod
     def outcome(cls, obj: Manifest) -> tuple[Outcome, str] | None:

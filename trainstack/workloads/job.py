@@ -8,9 +8,11 @@ from trainstack.objects.manifest import Manifest, present
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.spec.containers import FieldRef
+from trainstack.spec.document import KeyPath
 from trainstack.workloads.base import Outcome, Workload
 from trainstack.workloads.pod import pod_template
 
+POD = "pod"  # stands for its one role, which has no name in the object
 _SPEC = Fields(
     "template activeDeadlineSeconds backoffLimit backoffLimitPerIndex maxFailedIndexes podFailurePolicy "
     "podReplacementPolicy successPolicy ttlSecondsAfterFinished",
@@ -70,6 +72,10 @@ class KubernetesJob(Workload):
                 "template": template,
             }
         )
+
+    @classmethod
+    def template_paths(cls, obj: Manifest) -> dict[str, KeyPath]:
+        return {POD: ("spec", "template")}
 
     def check_patch(self, spec: Manifest, check: PatchCheck) -> None:
         pod = check.template(spec, SPEC_PATH, check.run.primary)

@@ -5,6 +5,7 @@ from typing import ClassVar
 from trainstack.checks.patch import SPEC_PATH, Fields, PatchCheck
 from trainstack.objects.manifest import Manifest
 from trainstack.spec.containers import FieldRef
+from trainstack.spec.document import KeyPath
 from trainstack.workloads.base import Outcome, Workload
 
 _RUN_POLICY = Fields(
@@ -28,6 +29,12 @@ class KubeflowJob(Workload):
 
     def longest_suffix(self, nodes: int) -> str:
         return f"-worker-{nodes - 1}"
+
+    @classmethod
+    def template_paths(cls, obj: Manifest) -> dict[str, KeyPath]:
+        return {
+            role: ("spec", cls.replicas_key, role, "template") for role in obj.get("spec", {}).get(cls.replicas_key, ())
+        }
 
     def check_run_policy(self, spec: Manifest, check: PatchCheck) -> Manifest:
         return check.fields(spec.get("runPolicy", {}), (*SPEC_PATH, "runPolicy"), _RUN_POLICY)

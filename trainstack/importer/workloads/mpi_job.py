@@ -1,17 +1,22 @@
 """An MPIJob. Its mpirun line is taken apart where it can be, and otherwise kept whole with the image's own ssh."""
 
+import re
+from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import PurePosixPath
 
-from trainstack.importer.addresses import first_pod_labels
+from trainstack.importer.addresses import END, RUN, START, Rules, first_pod_labels
 from trainstack.importer.containers import take_container
+from trainstack.importer.defects import Defect
 from trainstack.importer.draft import Draft, Wants, move
 from trainstack.importer.mounts import take_mounts
 from trainstack.importer.mpirun import Mpirun, parse_mpirun
 from trainstack.importer.objects import all_containers, at, number, without_own_name, words
 from trainstack.importer.placement import take_nodes
 from trainstack.importer.pods import drop_taken, need_account, take_pod
+from trainstack.importer.sources import Source
 from trainstack.importer.stand_ins import is_valid
+from trainstack.importer.workloads.base import Importer
 from trainstack.objects.manifest import Manifest
 from trainstack.spec.fields import AbsolutePath, EnvName
 from trainstack.workloads.mpi_job import MpiJob
@@ -27,49 +32,67 @@ def is_idle(command: list[str]) -> bool:
     return not command or PurePosixPath(command[0]).name in ("sshd", "sleep")
 
 
-def take_mpi(draft: Draft) -> None:
-    keys, spec = draft.keys, draft.rest["spec"]
-    roles, old = spec["mpiReplicaSpecs"], draft.source.body["apiVersion"] != "kubeflow.org/v2beta1"
-    launcher = roles["Launcher"]["template"]
-    count = roles["Worker"].get("replicas", 1) if "Worker" in roles else 0
-    if count == 0:
-        roles["Worker"] = {"template": deepcopy(launcher)}
-        for key in ("command", "args"):
-            roles["Worker"]["template"]["spec"]["containers"][0].pop(key, None)
-    extra = spec.pop("runLauncherAsWorker", False) or count == 0
-    keys |= {"kind": "mpi", "nodes": count + extra if isinstance(count, int) else count}
-    keys["processes"] = spec.pop("slotsPerWorker", 1)
-    worker = roles["Worker"]["template"]
-    for role in roles.values():
-        role.pop("replicas", None)
-        role.pop("restartPolicy", None)
-    spec.pop("launcherCreationPolicy", None)
-    spec.pop("mainContainer", None)
-    if "schedulingPolicy" in spec.get("runPolicy", {}) or "schedulerName" in worker["spec"]:
-        # A gang includes the launcher, so that cannot wait for the workers.
-        spec["launcherCreationPolicy"] = "AtStartup"
-    spec.get("runPolicy", {}).pop("cleanPodPolicy", None)
-    move(spec.get("runPolicy", {}), keys, backoffLimit="retries")
+class MpiJobImporter(Importer):
+    workload = MpiJob
 
-    first = launcher["spec"]["containers"][0]
-    line = parse_mpirun(list(map(draft.text, words(first))))
-    if not old and not (line and _suits_derived_ssh(spec, line, worker)):
-        keys["ownSsh"], line = True, None
-    _share(launcher, worker)
-    take_pod(draft, worker, "worker", first_pod_labels(draft.source.body, "Worker" if count else "Launcher"))
-    own = keys["launcher"] = _take_launcher(draft, launcher)
-    if keys.get("ownSsh"):
-        if _run_as(keys)["user"]:
-            spec.setdefault("sshAuthMountPath", "/root/.ssh")
-        return
-    spec.pop("sshAuthMountPath", None)
-    keys.pop("command", None)
-    keys.pop("args", None)
-    whole = [*own.pop("command", ()), *own.pop("args", ())]
-    if line:
-        _take_line(draft, line)
-    else:
-        own["command"] = whole
+    def container_name(self, role: str) -> str:
+        return role.lower()
+
+    def host_rules(self, job: Source) -> Rules:
+        name = re.escape(job.name)
+        return [(rf"{START}{name}-worker-(\d+)(?:\.{name}(?:-worker)?)?{END}", rf"{RUN}-worker-\1.{RUN}")]
+
+    def defects(self, job: Manifest) -> Iterator[Defect]:
+        if job["spec"].get("runPolicy", {}).get("cleanPodPolicy") in (None, "None"):
+            message = "is None or missing, so the workers keep their nodes after the job has ended"
+            yield Defect("workers-stay", ("spec", "runPolicy", "cleanPodPolicy"), message, "it is Running")
+        if job["apiVersion"] != MpiJob.api_version:
+            message = "starts ranks through kubectl, and trainstack runs only the operator that uses ssh"
+            yield Defect("old-mpijob", ("apiVersion",), message, "it is v2beta1; the image now needs ssh and sshd")
+
+    def take(self, draft: Draft) -> None:
+        keys, spec = draft.keys, draft.rest["spec"]
+        roles, old = spec["mpiReplicaSpecs"], draft.source.body["apiVersion"] != "kubeflow.org/v2beta1"
+        launcher = roles["Launcher"]["template"]
+        count = roles["Worker"].get("replicas", 1) if "Worker" in roles else 0
+        if count == 0:
+            roles["Worker"] = {"template": deepcopy(launcher)}
+            for key in ("command", "args"):
+                roles["Worker"]["template"]["spec"]["containers"][0].pop(key, None)
+        extra = spec.pop("runLauncherAsWorker", False) or count == 0
+        keys |= {"kind": "mpi", "nodes": count + extra if isinstance(count, int) else count}
+        keys["processes"] = spec.pop("slotsPerWorker", 1)
+        worker = roles["Worker"]["template"]
+        for role in roles.values():
+            role.pop("replicas", None)
+            role.pop("restartPolicy", None)
+        spec.pop("launcherCreationPolicy", None)
+        spec.pop("mainContainer", None)
+        if "schedulingPolicy" in spec.get("runPolicy", {}) or "schedulerName" in worker["spec"]:
+            # A gang includes the launcher, so that cannot wait for the workers.
+            spec["launcherCreationPolicy"] = "AtStartup"
+        spec.get("runPolicy", {}).pop("cleanPodPolicy", None)
+        move(spec.get("runPolicy", {}), keys, backoffLimit="retries")
+
+        first = launcher["spec"]["containers"][0]
+        line = parse_mpirun(list(map(draft.text, words(first))))
+        if not old and not (line and _suits_derived_ssh(spec, line, worker)):
+            keys["ownSsh"], line = True, None
+        _share(launcher, worker)
+        take_pod(draft, worker, "worker", first_pod_labels(draft.source.body, "Worker" if count else "Launcher"))
+        own = keys["launcher"] = _take_launcher(draft, launcher)
+        if keys.get("ownSsh"):
+            if _run_as(keys)["user"]:
+                spec.setdefault("sshAuthMountPath", "/root/.ssh")
+            return
+        spec.pop("sshAuthMountPath", None)
+        keys.pop("command", None)
+        keys.pop("args", None)
+        whole = [*own.pop("command", ()), *own.pop("args", ())]
+        if line:
+            _take_line(draft, line)
+        else:
+            own["command"] = whole
 
 
 def _run_as(keys: Manifest) -> Manifest:
