@@ -7,7 +7,8 @@ import pulumi
 
 from trainstack import definitions
 from trainstack.kube import Kube, Unreachable
-from trainstack.objects.manifest import SKIP_AWAIT, Manifest
+from trainstack.objects.manifest import Manifest
+from trainstack.objects.operators import in_stages
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
 from trainstack.runs.observe import connect
@@ -16,10 +17,6 @@ from trainstack.upstream import operator_manifests
 
 from .objects import declare
 from .program import as_run_error, is_offline
-
-# Everything else is stage 1. Pulumi waits for a Deployment to be ready, and so the jobs do. An APIService that nothing
-# serves yet would break discovery for the whole cluster.
-_STAGE = {"Namespace": 0, "Deployment": 2, "APIService": 3}
 
 
 class Operator(pulumi.ComponentResource):
@@ -39,30 +36,21 @@ class Operator(pulumi.ComponentResource):
                 _define(name, crds, site)
         super().__init__("trainstack:operators:Operator", name, None, opts)
         earlier: list[pulumi.Resource] = []
-        for stage in range(4):
+        for stage in in_stages(obj for obj in objects if obj["kind"] != definitions.KIND):
             earlier = [
-                declare(
-                    _shared(obj), self, f"{name}:{obj['metadata']['name']}", retain_on_delete=True, depends_on=earlier
-                )
-                for obj in objects
-                if _STAGE.get(obj["kind"], 1) == stage and obj["kind"] != definitions.KIND
-            ] or earlier
+                declare(obj, self, f"{name}:{obj['metadata']['name']}", retain_on_delete=True, depends_on=earlier)
+                for obj in stage
+            ]
         self.register_outputs({})
 
 
 def to_install(plan: Plan, kube: Kube | None) -> dict[environment.OperatorName, environment.Operator]:
-    """Of those that the stack needs. The embedded cluster runs its own, and `render` fetches nothing."""
-    if plan.site.platform == "local" or is_offline():
-        return {}
-    declared = plan.stack.environment
-
-    def found(name: environment.OperatorName) -> environment.Operator:
-        # Whoever made an existing queue has installed Kueue.
-        implied = name == "kueue" and all(queue.existing for queue in declared.queues.values())
-        return environment.Operator(existing=implied or (kube is not None and definitions.is_foreign(kube, name)))
-
-    specs = {name: declared.operators.get(name) or found(name) for name in plan.operators}
-    return {name: spec for name, spec in specs.items() if not spec.existing}
+    # `render` fetches nothing.
+    return (
+        {}
+        if is_offline()
+        else plan.operators_to_install(lambda name: kube is not None and definitions.is_foreign(kube, name))
+    )
 
 
 def _define(name: environment.OperatorName, crds: list[Manifest], site: Site) -> None:
@@ -74,13 +62,3 @@ def _define(name: environment.OperatorName, crds: list[Manifest], site: Site) ->
     with suppress(Unreachable):
         if due := definitions.outdated(connect(site), name, crds):
             pulumi.log.info(f"also installs the CRDs {', '.join(crd['metadata']['name'] for crd in due)}")
-
-
-def _shared(obj: Manifest) -> Manifest:
-    metadata = {key: value for key, value in obj["metadata"].items() if value is not None}
-    # Only the Deployment is worth waiting for; a Service would wait for the pods that come after it.
-    waits = {} if obj["kind"] == "Deployment" else SKIP_AWAIT
-    metadata["annotations"] = metadata.get("annotations", {}) | waits
-    # The rules of an aggregated role are a controller's to write.
-    skipped = ("rules",) if "aggregationRule" in obj else ()
-    return {key: value for key, value in obj.items() if key not in skipped} | {"metadata": metadata}

@@ -11,7 +11,7 @@ from trainstack.spec.job_file import Job
 from trainstack.spec.stack import JobFolder, Stack
 from trainstack.spec.written import containers, written_env, written_words
 
-# Not one that a shell tests for, or that goes on with a variable or a pattern.
+# A literal path under /job. Skips operands of file tests (-f) and paths that continue with a variable or a glob.
 _JOB_PATH = re.compile(r"(?<![^\s=\"'])(?<!-[defrsx] )(?<!-[defrsx] [\"'])/job/([\w./+@-]+)(?![^\s\"';&|)])")
 SHELL = re.compile(r"(.*/)?(ba|da|z|a|k)?sh")
 COMMENT = re.compile(r"^[ \t]*#.*\n", re.MULTILINE)
@@ -64,7 +64,7 @@ def _as_words(at: KeyPath, container: Job | Step) -> Findings:
 
 
 def _relative_script(at: KeyPath, container: Job | Step, job: JobFolder) -> Findings:
-    """The script that a command starts. Any other word may be relative to something else."""
+    """Checks only script names, since other arguments may be relative to another directory."""
     if not job.files or job.spec.files or (container.working_dir or job.spec.working_dir or "").startswith("/job"):
         return
     for key, words in (("command", container.command), ("args", container.args)):

@@ -15,7 +15,7 @@ from trainstack.spec.written import conditions
 
 
 def _node_labels(pool: PoolPlan, site: Site) -> dict[str, str]:
-    """With those that the cloud gives each node by its region and machine."""
+    """The pool's labels, and those that the cloud derives from the region and the machine type."""
     if pool.simulated:
         return SIMULATED_LABELS | pool.labels
     machine, labels = pool.machine, {}

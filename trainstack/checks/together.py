@@ -45,7 +45,7 @@ def order(stack: Stack) -> tuple[Stages, list[Problem]]:
 
 
 def at_once(runs: Sequence[Run], stages: Stages, weight: Callable[[Run], float]) -> list[Run]:
-    """Runs that can be under way together: of each group of linked jobs, its heaviest stage."""
+    """The runs that can be active at once: from each group of jobs linked by `after`, the stage with most `weight`."""
     groups: dict[str, dict[int, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         group, depth = stages.get(run.job.name, ("", 0))

@@ -30,7 +30,7 @@ class Addresses:
 
 
 def first_pod_labels(job: Manifest, role: str) -> dict[str, str]:
-    """With those that its controller adds."""
+    """The labels of a role's first pod, including those that its controller adds."""
     name = at(job, ("metadata", "name")) or ""
     own = at(job, (*templates(job)[role], "metadata", "labels"))
     if job["kind"] == "Job":
@@ -62,5 +62,5 @@ def addresses_of(job: Source, bundle: Bundle, rules: Rules | None) -> Addresses:
 
 
 def is_only_a_host(name: str, job: Source) -> bool:
-    """`master` may as well be a role, and the job's name that of an experiment."""
+    """Whether a name can only mean a host. `master` could be a role, and the job's name an experiment's."""
     return "-" in name and name != job.name

@@ -25,7 +25,7 @@ from trainstack.spec.stack import JobFolder, JobSource
 from trainstack.spec.written import conditions
 from trainstack.volumes.scratch import Scratch
 
-# Plans a job before it has a pool. With no accelerators, it adds the least to what the job asks for.
+# Plans a job before it has a pool. A machine without accelerators adds the fewest derived requests.
 _NEUTRAL = Pool(machine="m6i.8xlarge", nodes=1)
 
 
@@ -100,7 +100,7 @@ def _need_queue(draft: Draft, name: str | None) -> None:
 def _drop_derived(draft: Draft, spec: Recipe, site: Site) -> None:
     keys, pool = draft.keys, site.pools[draft.keys["pool"]]
     entry = draft.additions.added.get(("pools", pool.name))
-    # A count must not change unseen when someone corrects a guessed machine.
+    # With a guessed machine, keep the counts, so that correcting the guess does not silently change them.
     guessed = bool(entry and ("machine" in entry.guess or ("machines", pool.machine.name) in draft.additions.added))
     for key in ("nodes", "accelerators", "efa", "processes"):
         without = spec.model_copy(update={key: None})

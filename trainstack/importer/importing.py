@@ -133,7 +133,7 @@ def _misspelt(kind: str) -> str | None:
 
 
 def _left_out(other: Source, jobs: list[ImportedJob]) -> str:
-    # What it makes in turn, such as a ComputeDomain's claim template, tends to begin with its name.
+    # Objects derived from it, such as a ComputeDomain's claim template, usually start with its name.
     mention = re.compile(rf"(?<![-\w]){re.escape(other.name)}\b")
     users = [job.name for job in jobs if other.name and mention.search(re.sub(r"(?m)^#.*", "", job.text))]
     return f"is left out, but {', '.join(users)} may need it: keep it deployed" if users else "is left out"
@@ -168,7 +168,7 @@ def _verified(draft: Draft, site: Site, faults: set[str], heading: list[str], wa
 
 
 def _old_names(draft: Draft) -> Iterator[Problem]:
-    """What depends on the pods' names, and could not be rewritten."""
+    """Warns of uses of the old pod names that could not be rewritten."""
     if not draft.addresses.rules:
         return
     fix = "use $TRAINSTACK_LEAD for the first pod's address, and $TRAINSTACK_INDEX for a pod's number"

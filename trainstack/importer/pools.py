@@ -71,7 +71,7 @@ def pool_for(demand: Demand, additions: Additions, site: Site, among: set[str] |
             demand.is_met_by(pool.labels)
             and wants.runtime_class in (None, pool.spec.runtime_class)
             and all(any(taint["key"] == own.key for own in pool.taints) for taint in wants.taints)
-            # Special nodes are only for the jobs that ask for them.
+            # Nodes with accelerators or other devices are reused only for jobs that ask for them.
             and (
                 wants.selector
                 or (pool.machine.accelerator, set(pool.spec.devices)) == (wants.accelerator, set(demand.devices))
@@ -88,7 +88,7 @@ def pool_for(demand: Demand, additions: Additions, site: Site, among: set[str] |
 
 
 def _selector(pool: Manifest, wants: Wants) -> Manifest:
-    """Without one that was made up, because the platform wants one and the manifest gave none."""
+    """Ignores a placeholder selector, written because the platform requires one and the manifest had none."""
     selector: Manifest = pool.get("provisioner", {}).get("selector", {})
     return {} if not wants.selector and selector == {INSTANCE_TYPE: pool["machine"]} else selector
 

@@ -11,7 +11,7 @@ from trainstack.problems import Problem
 
 def compare(kube: Kube, plan: Plan, objects: list[Manifest]) -> list[Problem]:
     """`objects` are the rendered ones, for the rights that deploying them takes."""
-    # Generators: each makes its requests, and meets any refusal, only in the loop below.
+    # These are generators, so their requests, and any 403, happen inside the try below.
     parts = {
         "the version": present.version(kube, plan),
         "the namespace": present.namespace(kube, plan),

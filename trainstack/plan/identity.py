@@ -42,7 +42,7 @@ def canonical(spec: Job, files: Files) -> dict[str, Any]:
 
 
 def at_point(form: dict[str, Any], point: Point) -> dict[str, Any]:
-    """One run of a sweep knows only its own values, so that adding another renames none."""
+    """A sweep's run is hashed with its own values only, so that adding a value renames no other run."""
     return form | {"matrix": point} if point else form
 
 

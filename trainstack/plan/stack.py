@@ -1,7 +1,7 @@
 """The plan of a whole stack."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import get_args
 
@@ -11,7 +11,7 @@ from trainstack.plan.references import entries, references
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.problems import Problem, suggest
-from trainstack.spec.environment import OperatorName
+from trainstack.spec.environment import Operator, OperatorName
 from trainstack.spec.stack import JobFolder, Stack
 
 _MAX_SWEEP = 1000
@@ -36,6 +36,19 @@ class Plan:
         used = {job.spec.as_workload().operator for job in self.stack.jobs.values()}
         needed: list[OperatorName] = [name for name in get_args(OperatorName) if name in used]
         return (*needed, "kueue") if self.stack.environment.queues else tuple(needed)
+
+    def operators_to_install(self, is_foreign: Callable[[OperatorName], bool]) -> dict[OperatorName, Operator]:
+        """`is_foreign` says whether someone else has installed one. The embedded cluster runs its own."""
+        declared = self.stack.environment
+
+        def by_default(name: OperatorName) -> Operator:
+            # Whoever made an existing queue has installed Kueue.
+            implied = name == "kueue" and all(queue.existing for queue in declared.queues.values())
+            return Operator(existing=implied or is_foreign(name))
+
+        needed = () if self.site.platform == "local" else self.operators
+        specs = {name: declared.operators.get(name) or by_default(name) for name in needed}
+        return {name: spec for name, spec in specs.items() if not spec.existing}
 
 
 def plan_stack(stack: Stack) -> Plan:

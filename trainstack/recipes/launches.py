@@ -61,7 +61,7 @@ def in_words(words: Sequence[str], env: Mapping[str, object]) -> list[Launch]:
 
 
 def in_script(text: str, env: Mapping[str, object]) -> list[Launch]:
-    # What the script assigns is known only if it does so once, to plain text, and not indented as under a condition.
+    # A shell variable is known only if it is assigned once, to a literal, and unindented (so unconditionally).
     assigned = Counter(re.findall(r"(?<![-\w])(\w+)=", text))
     known = {name: value for name, value in env.items() if name not in assigned}
     known |= {name: value for name, _, value in _CONSTANT.findall(text) if assigned[name] == 1}

@@ -23,7 +23,7 @@ from trainstack.workloads.mpi_job import MpiJob
 
 _HAVE_DIRECTORIES = ("workingDir", "init", "sidecars")
 _DERIVED_MCA = {"pml": "ob1", "btl_tcp_if_exclude": "lo,docker0", "plm_rsh_no_tree_spawn": "1"}
-# A job has one of each for all its pods.
+# A job file sets these once, for the launcher and the workers alike.
 _COMMON = ("serviceAccountName", "priorityClassName", "imagePullSecrets", "terminationGracePeriodSeconds")
 
 
@@ -69,7 +69,7 @@ class MpiJobImporter(Importer):
         spec.pop("launcherCreationPolicy", None)
         spec.pop("mainContainer", None)
         if "schedulingPolicy" in spec.get("runPolicy", {}) or "schedulerName" in worker["spec"]:
-            # A gang includes the launcher, so that cannot wait for the workers.
+            # Gang scheduling counts the launcher, so its creation cannot wait for the workers.
             spec["launcherCreationPolicy"] = "AtStartup"
         spec.get("runPolicy", {}).pop("cleanPodPolicy", None)
         move(spec.get("runPolicy", {}), keys, backoffLimit="retries")
@@ -177,7 +177,7 @@ def _take_launcher(draft: Draft, template: Manifest) -> Manifest:
 
 
 def _waits_for_workers(step: Manifest) -> bool:
-    """With nothing but the host file and the keys, it can leave nothing behind for the launcher."""
+    """Whether it mounts only the host file and the ssh keys, and so passes no files on to the launcher."""
     mounted = {mount["name"] for mount in step.get("volumeMounts", ())}
     return bool(mounted) and mounted <= set(MpiJob.injected_volumes)
 
@@ -207,13 +207,13 @@ def _take_line(draft: Draft, line: Mpirun) -> None:
 
 
 def _take_variable(word: str, env: Manifest, launcher: Manifest) -> bool:
-    """Makes the job's own what `-x` passes to the ranks, unless they are to have another value than their pod."""
+    """Moves what `-x` forwards into the job's `env`, unless the ranks' value differs from their pod's."""
     name, given, text = word.partition("=")
     own = launcher["env"]
     value = without_own_name(name, text) if given else own.get(name, env.get(name))
     if value is None:
         return name in ("PATH", "LD_LIBRARY_PATH")
-    # A field is the launcher's own, such as a uid that all ranks are to share.
+    # A downward API value is read in the launcher, such as a uid that all ranks are to share.
     is_field = isinstance(value, dict) and "field" in value
     if is_field or env.get(name, value) != value or (given and name in own) or not is_valid(EnvName, name):
         return False

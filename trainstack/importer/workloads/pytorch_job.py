@@ -80,7 +80,7 @@ class PyTorchJobImporter(Importer):
 
 
 def _from_the_operator(keys: Manifest) -> Manifest:
-    """The variables that a Master brought, where the job would not have them, or not with that meaning."""
+    """The variables that the operator sets for a job with a Master, where ours would be missing or differ."""
     env = {}
     if keys.get("minNodes"):
         env = {"MASTER_ADDR": "$(TRAINSTACK_LEAD)", "MASTER_PORT": str(RENDEZVOUS_PORT)}
@@ -129,7 +129,7 @@ def _merged(master: Any, worker: Any, key: str) -> Any:
     if key == "resources":
         return _larger(master, worker)
     if isinstance(master, dict):
-        # A variable, a volume or a command is one whole.
+        # A variable, a volume or a command is taken whole from one side, never merged.
         if key in ("env", "volumes", "volumeMounts"):
             return worker
         own = {name: item for name, item in master.items() if name not in ("command", "args")}
