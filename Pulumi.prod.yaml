@@ -48,6 +48,7 @@ config:
       borrow: true
       quota: {a100: {accelerators: 32}, h100: {nodes: 0}, trainium: {nodes: 0}, cpu: {nodes: 2}}
   trainstack:policy:
+    protect: true
     requireDigest: true
     registries: [registry.example.com/, public.ecr.aws/hpc-cloud/] # REPLACE the first, here and in jobs/
     allowPrivileged: false

@@ -9,11 +9,8 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.apiextensions import CustomResource
 
+from trainstack import names
 from trainstack.objects.manifest import Manifest
-
-# An object can outlive its stack, or drop out of the state in an interrupted update. Server-side apply would conflict
-# on adopting it again if its fields belonged to one of Pulumi's randomly named field managers.
-_FIXED_MANAGER = {"pulumi.com/patchFieldManager": "trainstack"}
 
 _BUILT_IN = {
     "": "core",
@@ -34,7 +31,7 @@ def declare(obj: Manifest, parent: pulumi.Resource, name: str | None = None, **o
     name = name or obj["metadata"]["name"]
     if "ignore_changes" not in options:
         # Skip submitted runs: applying a name-only manifest as the same field manager erases their fields.
-        annotations = obj["metadata"].get("annotations", {}) | _FIXED_MANAGER
+        annotations = obj["metadata"].get("annotations", {}) | names.FIELD_MANAGER
         obj = obj | {"metadata": obj["metadata"] | {"annotations": annotations}}
     opts = pulumi.ResourceOptions(parent=parent, **options)
     typed = _typed_class(obj["apiVersion"], obj["kind"])

@@ -6,17 +6,18 @@ from pathlib import Path
 import pulumi
 
 from trainstack import definitions
+from trainstack.engine.runtime import is_offline
 from trainstack.kube import Kube, Unreachable
 from trainstack.objects.manifest import Manifest
 from trainstack.objects.operators import in_stages
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
-from trainstack.runs.observe import connect
+from trainstack.runs.connect import connect
 from trainstack.spec import environment
 from trainstack.upstream import operator_manifests
 
 from .objects import declare
-from .program import as_run_error, is_offline
+from .program import as_run_error
 
 
 class Operator(pulumi.ComponentResource):

@@ -2,29 +2,24 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager
 from pathlib import Path
 
 import pulumi
-from pulumi.runtime.mocks import MockMonitor
-from pulumi.runtime.settings import get_monitor
 
-from trainstack.kube import Kube, Rejected, Unreachable
+from trainstack.engine.runtime import is_offline
+from trainstack.engine.state import read_state
+from trainstack.kube import Unreachable
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
-from trainstack.problems import Failure
-from trainstack.runs import ledger
-from trainstack.runs.decide import Decision
-from trainstack.runs.deployed import Deployed, confirm_cluster, confirm_names
-from trainstack.runs.observe import connect, observe, with_vanished
-from trainstack.runs.state import Observed
+from trainstack.problems import Failure, errors
+from trainstack.runs.connect import connect
+from trainstack.runs.deployed import confirm_names
+from trainstack.runs.update import Update
 from trainstack.spec.config import SECTIONS
 from trainstack.spec.environment import Environment
 from trainstack.spec.load import load_stack
 from trainstack.spec.stack import Stack
-
-from .records import read_state
 
 
 @contextmanager
@@ -34,11 +29,6 @@ def as_run_error() -> Iterator[None]:
         yield
     except Failure as failure:
         raise pulumi.RunError(str(failure)) from None
-
-
-def is_offline() -> bool:
-    """Whether the program runs under Pulumi's mocks, as in `trainstack render` and in a project's own tests."""
-    return isinstance(get_monitor(), MockMonitor)
 
 
 def current_stack(directory: Path = Path()) -> Stack:
@@ -61,45 +51,15 @@ def _structure(text: str) -> object:
         return text
 
 
-@dataclass(frozen=True)
-class View:
-    """What the program has seen of the cluster: nothing, if it is offline or the cluster is out of reach."""
-
-    site: Site
-    kube: Kube | None = None
-    observed: Observed | None = None
-    deployed: Deployed = field(default_factory=Deployed)
-
-    def settle(self, decision: Decision) -> None:
-        """What an update does past Pulumi: it writes the ledger, and removes runs that the state has lost."""
-        if self.kube is None or self.observed is None:
-            return
-        strays = [seen for seen in decision.remove if seen.record.run not in self.deployed.runs]
-        # A preview cannot read the state of a stack without outputs, and would take every run for a stray.
-        for seen in strays if self.deployed.id or not pulumi.runtime.is_dry_run() else ():
-            pulumi.log.info(f"also deletes {seen.record.run}, which an interrupted update left out of the state")
-        if pulumi.runtime.is_dry_run():
-            return
-        try:
-            ledger.remember(self.kube, self.site, self.observed, decision.remove)
-            for seen in strays:
-                ledger.delete_run(self.kube, self.site, seen)
-        except Rejected as error:
-            name = ledger.ledger_name(self.site)
-            fix = f"see that you may patch ConfigMap {name}; if it is full, delete the entries of old runs from it"
-            raise Failure(f"cannot record how runs went: {error.message}", fix) from error
-
-
-def look(plan: Plan) -> View:
-    site = plan.site
-    if is_offline():
-        return View(site)
+def look(plan: Plan) -> Update | None:
+    """None where nothing is known of the cluster: under mocks, and in a preview that cannot reach it."""
+    # A stack that does not load is refused for that, whether or not its cluster can be reached.
+    if is_offline() or errors(plan.problems):
+        return None
     deployed = read_state()
-    confirm_names(deployed, site)
+    confirm_names(deployed, plan.site)
     try:
-        kube = connect(site)
-        _refuse_terminating(kube, site)
-        observed = observe(kube, site)
+        return Update.look(connect(plan.site), plan, deployed)
     except Unreachable as error:
         if not pulumi.runtime.is_dry_run():
             raise Failure(f"{error.message}, so nothing was changed", error.fix) from error
@@ -107,14 +67,4 @@ def look(plan: Plan) -> View:
             f"{error.message}. This preview cannot know which runs are active, finished or gone: it shows all as new, "
             f"and may show deletions that `pulumi up` would hold back\n    fix: {error.fix}"
         )
-        return View(site)
-    confirm_cluster(deployed, site, kube.context, observed)
-    return View(site, kube, with_vanished(observed, plan, deployed.runs), deployed)
-
-
-def _refuse_terminating(kube: Kube, site: Site) -> None:
-    # A team need not have the right to read its own namespace.
-    with suppress(Rejected):
-        if (kube.get(f"/api/v1/namespaces/{site.namespace}") or {}).get("metadata", {}).get("deletionTimestamp"):
-            fix = f"wait until `kubectl get namespace {site.namespace}` no longer finds it"
-            raise Failure(f"namespace {site.namespace} is being deleted, so nothing was changed", fix)
+        return None

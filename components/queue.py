@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pulumi
 
 from trainstack.objects.queues import flavor_manifests, queue_manifests
+from trainstack.plan.quota import AuxiliaryPods
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.spec import environment
@@ -30,7 +31,7 @@ class Queue(pulumi.ComponentResource):
         name: str,
         spec: environment.Queue,
         site: Site,
-        runs: Iterable[Run] = (),
+        runs: Iterable[Run | AuxiliaryPods] = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("trainstack:queues:Queue", name, None, opts)

@@ -1,21 +1,24 @@
 """TrainingStack: a whole environment and its runs."""
 
 from collections.abc import Iterable
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import pulumi
 import pulumi_kubernetes
 
+from trainstack import names
+from trainstack.engine.runtime import resolved
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan, plan_stack
-from trainstack.problems import Refused, errors
+from trainstack.problems import Failure, Refused, errors
 from trainstack.recipes import KINDS
-from trainstack.runs.decide import Decision
-from trainstack.runs.observe import context_of
-from trainstack.runs.record import Record, record_of
+from trainstack.runs.connect import context_of
+from trainstack.runs.declarations import RunObjects, by_component, new_run
+from trainstack.runs.observed import Observed
 from trainstack.runs.review import review
-from trainstack.runs.state import Seen
+from trainstack.runs.update import Update
 from trainstack.spec.stack import Stack
 
 from .device_plugins import COMPONENT_OF_PLUGIN
@@ -24,9 +27,9 @@ from .namespace import declare_namespace, declare_quota, declare_secret, declare
 from .node_pool import NodePool
 from .operators import Operator, to_install
 from .priority import TrainingPriority
-from .program import View, as_run_error, look
+from .program import as_run_error, look
 from .queue import Queue, QueuePools
-from .records import Records
+from .records import Records, metadata_of
 from .storage import Volume
 
 
@@ -36,45 +39,62 @@ class TrainingStack(pulumi.ComponentResource):
     def __init__(self, name: str, stack: Stack, opts: pulumi.ResourceOptions | None = None) -> None:
         with as_run_error():
             plan = plan_stack(stack)
-            # A stack that does not load is refused for that, whether or not its cluster can be reached.
-            view = View(plan.site) if errors(plan.problems) else look(plan)
-            result = review(plan, view.observed)
-            if errors(result.problems):
-                raise Refused(result.problems)
-            for warning in result.problems:
+            update = look(plan)
+            forecast = update.review if update else review(plan, None)
+            if errors(forecast.problems):
+                raise Refused(forecast.problems)
+            for warning in forecast.problems:
                 pulumi.log.warn(str(warning))
-            view.settle(result.decision)
 
-            super().__init__("trainstack:stack:TrainingStack", name, None, opts)
+            self._objects: list[pulumi.CustomResource] = []
+            collecting = pulumi.ResourceOptions(transformations=[self._collect])
+            super().__init__(
+                "trainstack:stack:TrainingStack", name, None, pulumi.ResourceOptions.merge(opts, collecting)
+            )
             self._site = site = plan.site
             self._cluster = _provider(site, self)
-            cluster = _Group("Namespace", site.namespace, self._options())
-            self._records = Records(name, site, declare_namespace(site, cluster), self._options())
+            group = _Group("Namespace", site.namespace, self._options())
+            namespace = [] if update and update.foreign_namespace else declare_namespace(site, group)
+            records = Records(name, site, update.removal_token if update else None, namespace, self._options())
+
+            writer = update if update and update.writes and not pulumi.runtime.is_dry_run() else None
+            if writer:
+                index = _created(records.index)
+                writer.clear_the_way(index["uid"], (index.get("annotations") or {}).get(names.REMOVAL))
+                for warning in (each for each in writer.review.problems if each not in forecast.problems):
+                    pulumi.log.warn(str(warning))
+            self._ledger = records.declare_ledger()
+            if writer:
+                writer.claim(_created(self._ledger)["uid"])
+
             # By "section/name", as a run's record lists what it relies on.
             self._parts: dict[str, pulumi.Resource] = {}
-            self._declare_operators(plan, view)
-            self._declare_platform(plan, view)
-            known = {run: seen.record for run, seen in view.observed.runs.items()} if view.observed else {}
-            records = {run.name: known.get(run.name) or record_of(run, site) for run in plan.runs}
-            self._declare_runs(result.decision, known, records)
-        self.jobs = _job_outputs(plan, records)
+            self._declare_operators(plan, update)
+            self._declare_platform(plan, update)
+            self._declare_runs(update.run_objects() if update else [new_run(run, site) for run in plan.runs], writer)
+            self._declare_protection(name)
+        self.jobs = _job_outputs(plan, update.observed if update else Observed())
         self.register_outputs({"jobs": self.jobs})
+
+    def _collect(self, args: pulumi.ResourceTransformationArgs) -> None:
+        if isinstance(args.resource, pulumi.CustomResource):
+            self._objects.append(args.resource)
 
     def _options(self, needs: Iterable[str] | None = None) -> pulumi.ResourceOptions:
         """For a child. With `needs`, it waits for the ledger and for those of the parts that are declared."""
         if needs is None:
             return pulumi.ResourceOptions(parent=self, providers=[self._cluster])
         parts = [self._parts[key] for key in needs if key in self._parts]
-        return pulumi.ResourceOptions(parent=self, providers=[self._cluster], depends_on=[self._records.ledger, *parts])
+        return pulumi.ResourceOptions(parent=self, providers=[self._cluster], depends_on=[self._ledger, *parts])
 
-    def _declare_operators(self, plan: Plan, view: View) -> None:
-        for name, spec in to_install(plan, view.kube).items():
+    def _declare_operators(self, plan: Plan, update: Update | None) -> None:
+        for name, spec in to_install(plan, update.kube if update else None).items():
             options = self._options(list(self._parts) if name == "kueue" else ())
             self._parts[f"operators/{name}"] = Operator(name, spec, plan.site, plan.stack.directory, options)
 
-    def _declare_platform(self, plan: Plan, view: View) -> None:
+    def _declare_platform(self, plan: Plan, update: Update | None) -> None:
         site, parts, declared = self._site, self._parts, plan.stack.environment
-        occupied = view.observed.occupied_nodes if view.observed else frozenset()
+        occupied = update.observed.occupied_nodes if update else frozenset()
         for name, pool in site.pools.items():
             parts[f"pools/{name}"] = NodePool(name, pool.spec, site, occupied, self._options(()))
             for plugin in pool.plugins:
@@ -95,25 +115,48 @@ class TrainingStack(pulumi.ComponentResource):
 
         if any(not queue.existing for queue in declared.queues.values()):
             parts["flavors"] = QueuePools("pools", site, self._options(["operators/kueue"]))
+        runs = [*plan.runs, *(update.review.decision.deferred_pods if update else ())]
         for name, queue in declared.queues.items():
-            parts[f"queues/{name}"] = Queue(name, queue, site, plan.runs, self._options(["flavors"]))
+            parts[f"queues/{name}"] = Queue(name, queue, site, runs, self._options(["flavors"]))
 
-    def _declare_runs(self, decision: Decision, known: dict[str, Record], records: dict[str, Record]) -> None:
-        receipts: dict[str, tuple[Record, pulumi.CustomResource | None]] = {
-            name: (record, None) for name, record in known.items()
-        }
-        runs: list[Seen | Run] = [*decision.staying, *decision.submit]
-        # One line for known and new runs: Pulumi saves its whole state for each resource whose line has changed.
-        for run in runs:
-            record = run.record if isinstance(run, Seen) else records[run.name]
+    def _declare_runs(self, runs: list[RunObjects], writer: Update | None) -> None:
+        for (kind, name), group in by_component(runs).items():
+            uses = dict.fromkeys(key for run in group for key in run.record.uses)
             # Kueue's webhook sees every job, queued or not.
-            operators = filter(None, (KINDS[record.kind].becomes.operator, "kueue"))
-            options = self._options([*record.uses, *(f"operators/{name}" for name in operators)])
-            job = COMPONENT_OF_KIND[record.kind](record.job, run, self._site, opts=options)
-            if isinstance(run, Run):
-                receipts[run.name] = (job.record, job.job)
-        for record, after in receipts.values():
-            self._records.add_receipt(record, after)
+            operators = filter(None, (KINDS[kind].becomes.operator, "kueue"))
+            options = self._options([*uses, *(f"operators/{operator}" for operator in operators)])
+            component = COMPONENT_OF_KIND[kind](name, group, self._site, opts=options)
+            for run, job in component.jobs.items():
+                if writer and writer.has_claimed(run):
+                    metadata_of(job).apply(partial(_confirm, writer, run))
+
+    def _declare_protection(self, name: str) -> None:
+        """`pulumi destroy` deletes dependents first, so a protected resource stops it only for what that depends on."""
+        protect, objects = self._site.environment.policy.protect, self._objects
+
+        async def existing() -> list[pulumi.Resource]:
+            # A dependency on a resource that --target skipped would corrupt the state.
+            return [each for each in objects if pulumi.runtime.is_dry_run() or await each.id.future()]
+
+        needs: Any = pulumi.Output.from_input(cast(Any, existing())) if protect else None
+        _Group("Protection", name, pulumi.ResourceOptions(parent=self, protect=protect or None, depends_on=needs))
+
+
+def _created(resource: pulumi.CustomResource) -> dict[str, Any]:
+    """Its metadata, once Pulumi has created or updated it."""
+    metadata: dict[str, Any] | None = resolved(metadata_of(resource))
+    if not metadata or not metadata.get("uid"):
+        raise Failure(
+            "--target leaves out the ConfigMaps that own the runs' records", "run `pulumi up` once without it"
+        )
+    return metadata
+
+
+def _confirm(writer: Update, run: str, metadata: dict[str, Any] | None) -> None:
+    # It has none if --target skipped it.
+    if metadata and metadata.get("uid"):
+        with as_run_error():
+            writer.confirm(run, metadata["uid"])
 
 
 class _Group(pulumi.ComponentResource):
@@ -140,11 +183,13 @@ def _provider(site: Site, parent: pulumi.Resource) -> pulumi_kubernetes.Provider
     )
 
 
-def _job_outputs(plan: Plan, records: dict[str, Record]) -> dict[str, Any]:
+def _job_outputs(plan: Plan, observed: Observed) -> dict[str, Any]:
     """By job: its current run's name, directory and TensorBoard. A sweep has a list of those, with their values."""
     jobs: dict[str, Any] = {}
     for run in plan.runs:
-        outputs = run_outputs(records[run.name], plan.site)
+        record = observed.runs[run.name].record if observed.was_submitted(run.name) else run
+        tensorboard = record.has_tensorboard if isinstance(record, Run) else record.tensorboard
+        outputs = run_outputs(run.name, record.directory, tensorboard, plan.site)
         if run.point:
             jobs.setdefault(run.job.name, []).append({**outputs, "matrix": run.point})
         else:

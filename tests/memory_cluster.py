@@ -1,47 +1,106 @@
-"""A namespace in memory, which answers the few requests that trainstack.runs makes. No controller acts on it."""
+"""A namespace in memory, which answers the requests that trainstack.runs makes. No controller acts on it."""
 
 import re
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from trainstack import names
-from trainstack.kube import collection, path_of
-from trainstack.runs.ledger import ledger_name
-from trainstack.runs.observe import observe, with_vanished
-from trainstack.runs.record import object_kind, receipt, record_of
+from trainstack.kube import Rejected, collection, path_of
+from trainstack.runs.observe import observe
+from trainstack.runs.record import object_kind, record_of
+from trainstack.runs.store import Store, index_manifest, ledger_manifest
 
 
 def ago(**span):
     return f"{datetime.now(UTC) - timedelta(**span):%Y-%m-%dT%H:%M:%SZ}"
 
 
+def matches(labels, term):
+    key, *values = re.split("=| in ", term)
+    if values:
+        return labels.get(key) in values[0].strip("()").split(",")
+    return key[1:] not in labels if key.startswith("!") else key in labels
+
+
+def merged(value, patch):
+    """Always a new mapping, so that what a reader holds stays as it was read."""
+    if not isinstance(patch, dict):
+        return patch
+    both = (value or {}) | {key: merged((value or {}).get(key), item) for key, item in patch.items()}
+    return {key: item for key, item in both.items() if item is not None}
+
+
 class MemoryCluster:
     context = "memory"
 
-    def __init__(self, site):
+    def __init__(self, site, deployed=True):
         self.site, self.objects, self.requests, self._serial = site, {}, 0, count()
-        self.add("v1", "ConfigMap", ledger_name(site), {names.ROLE: "ledger"}, created=ago(days=1))
+        self.owners = {}
+        for obj in (ledger_manifest(site), index_manifest(site, None)) if deployed else ():
+            obj["metadata"]["creationTimestamp"] = ago(days=1)
+            self.owners[self.put(obj)["metadata"]["uid"]] = obj["metadata"]["name"]
 
-    def items(self, path, labelSelector="", **_):
+    def before(self, verb, path):
+        """Called at the start of each request."""
         self.requests += 1
-        terms = [re.split("=| in ", term) for term in re.findall(r"[^,(]+(?:\(.*?\))?", labelSelector)]
+
+    def items(self, path, labelSelector="", required=False, **_):
+        try:
+            self.before("list", path)
+        except Rejected as error:
+            if error.status != 404 or required:
+                raise
+            return []
+        terms = re.findall(r"[^,(]+(?:\(.*?\))?", labelSelector)
         return [
             obj
             for at, obj in self.objects.items()
             if at.rpartition("/")[0] == path
-            if all(obj["metadata"]["labels"].get(key) in values.strip("()").split(",") for key, values in terms)
+            if all(matches(obj["metadata"].get("labels", {}), term) for term in terms)
         ]
 
-    def apply(self, obj):
-        obj["metadata"] = {"uid": f"uid-{next(self._serial)}", "creationTimestamp": ago(hours=2)} | obj["metadata"]
-        return self.objects.setdefault(path_of(obj), obj)
+    def find(self, path):
+        self.before("get", path)
+        return self.objects.get(path)
+
+    get = find
+
+    def each(self, request, subjects):
+        return [request(subject) for subject in subjects]
+
+    def create(self, obj):
+        self.before("create", path_of(obj))
+        if path_of(obj) in self.objects:
+            raise Rejected(409, "exists already")
+        return self.put(obj)
 
     def patch(self, path, changes):
-        self.requests += 1
-        self.objects[path]["data"] = self.objects[path].get("data", {}) | changes["data"]
+        self.before("patch", path)
+        if path not in self.objects:
+            raise Rejected(404, "not found")
+        self._require(path, resourceVersion=changes.get("metadata", {}).get("resourceVersion"))
+        return self.put(merged(self.objects[path], changes))
 
-    def delete(self, path):
-        self.objects.pop(path, None)
+    def delete(self, path, **preconditions):
+        self.before("delete", path)
+        if path in self.objects:
+            self._require(path, **preconditions)
+        return self.objects.pop(path, None) is not None
+
+    def _require(self, path, **fields):
+        if any(value not in (None, self.objects[path]["metadata"][key]) for key, value in fields.items()):
+            raise Rejected(409, "conflict")
+
+    # The rest acts as the cluster's controllers and other users would, and is no request.
+
+    def put(self, obj):
+        new = {"uid": f"uid-{next(self._serial)}", "creationTimestamp": ago(hours=2)}
+        obj = obj | {"metadata": new | obj["metadata"] | {"resourceVersion": str(next(self._serial))}}
+        self.objects[path_of(obj)] = obj
+        return obj
+
+    def edit(self, obj, **changes):
+        return self.put(merged(self.objects[path_of(obj)], changes))
 
     def add(self, api_version, kind, name, labels=None, created=None, **rest):
         metadata = {
@@ -50,15 +109,19 @@ class MemoryCluster:
             "labels": {names.STACK: self.site.id} | (labels or {}),
         }
         metadata |= {"creationTimestamp": created} if created else {}
-        return self.apply({"apiVersion": api_version, "kind": kind, "metadata": metadata, **rest})
+        return self.put({"apiVersion": api_version, "kind": kind, "metadata": metadata, **rest})
 
-    def submit(self, run, with_receipt=True):
-        record = record_of(run, self.site)
-        queue = {names.QUEUE: run.spec.queue} if run.spec.queue else {}
-        job = self.add(*object_kind(record.kind), run.name, {names.RUN: run.name} | queue, spec={}, status={})
-        job["metadata"]["annotations"] = {names.RECORD: record.to_json()}
-        if with_receipt:
-            self.apply(receipt(record, self.site))
+    def add_job(self, record):
+        queue = {names.QUEUE: record.queue} if record.queue else {}
+        job = self.add(*object_kind(record.kind), record.run, {names.RUN: record.run} | queue, spec={}, status={})
+        job["metadata"]["annotations"] = {names.RECORD: record.to_annotation()}
+        return job
+
+    def submit(self, run):
+        """As a whole update leaves it."""
+        job = self.add_job(record := record_of(run, self.site))
+        submitted = datetime.fromisoformat(job["metadata"]["creationTimestamp"])
+        Store(self, self.site, self.owners).write(record.changed(uid=job["metadata"]["uid"], submitted=submitted), None)
         return job
 
     def pod(self, job, rank=0, phase="Running", container=None, created=None, **status):
@@ -75,17 +138,25 @@ class MemoryCluster:
         return self.add("v1", "Pod", name, {names.RUN: run} | role, created, spec=spec, status=status)
 
     def event(self, obj, reason, message="", **rest):
-        about = {"kind": obj["kind"], "name": obj["metadata"]["name"]}
+        about = {"kind": obj["kind"], "name": obj["metadata"]["name"], "uid": obj["metadata"]["uid"]}
         self.add("v1", "Event", f"e{next(self._serial)}", involvedObject=about, reason=reason, message=message, **rest)
 
     def end(self, job, succeeded=True, **condition):
-        ending = {"type": "Complete" if succeeded else "Failed", "status": "True", "lastTransitionTime": ago(hours=1)}
-        job["status"]["conditions"] = [ending | condition]
-        self.event(job, "Completed" if succeeded else "BackoffLimitExceeded")
+        """With the words of that kind's controller."""
+        kind = job["kind"]
+        done, events = ("Complete", ("BackoffLimitExceeded", "Completed"))
+        if kind != "Job":
+            done, events = "Succeeded", (f"{kind}Failed", f"{kind}Succeeded")
+        ending = {"type": done if succeeded else "Failed", "status": "True", "lastTransitionTime": ago(hours=1)}
+        self.edit(job, status={"conditions": [ending | condition]})
+        self.event(job, events[succeeded])
 
-    def forget_events(self):
-        for event in self.items(collection("v1", "Event", self.site.namespace)):
-            self.delete(path_of(event))
+    def forget(self, kind, **labels):
+        """Removes every such object of the core API."""
+        path = collection("v1", kind, self.site.namespace)
+        for at, obj in list(self.objects.items()):
+            if at.startswith(path) and labels.items() <= obj["metadata"]["labels"].items():
+                del self.objects[at]
 
-    def look(self, plan):
-        return with_vanished(observe(self, self.site, pod_events=True), plan)
+    def look(self, plan, **options):
+        return observe(self, plan, pod_events=True, **options)

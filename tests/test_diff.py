@@ -13,12 +13,12 @@ from tests.commands import command, commit, data, git, tree
 from trainstack.diff.engine import Step
 from trainstack.diff.formats import as_markdown, as_text
 from trainstack.diff.live import of_runs, with_steps
-from trainstack.diff.redact import scrubbed
 from trainstack.diff.report import of_summary
 from trainstack.diff.summary import JobChange, Load, PartChange, Summary, code
 from trainstack.problems import Problem
+from trainstack.runs.observed import Observed, ObservedRun
 from trainstack.runs.record import record_of
-from trainstack.runs.state import Observed, Progress, Seen
+from trainstack.spec.redact import scrubbed
 
 GPU = ENVIRONMENT["pools"]["gpu"] | {"price": 40, "efa": False}
 CLAIM = ENVIRONMENT["volumes"]["shared"]
@@ -43,8 +43,9 @@ def summary_of(files, status=0):
 
 def observed(files, phase="running"):
     plan, began = files.plan(), NOW - timedelta(hours=3)
-    progress = Progress(phase, None if phase == "queued" else began)
-    return Observed({run.name: Seen(record_of(run, plan.site), began, progress, {}) for run in plan.runs}, NOW)
+    times = {"submitted": began, "started": None if phase == "queued" else began}
+    runs = {run.name: ObservedRun(record_of(run, plan.site).changed(**times), job={}, phase=phase) for run in plan.runs}
+    return Observed(runs, NOW)
 
 
 def test_comments_change_nothing_and_labels_start_nothing(committed):

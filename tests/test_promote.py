@@ -14,8 +14,9 @@ from trainstack.problems import Refused
 from trainstack.promotion import swap
 from trainstack.promotion.gates import unproven
 from trainstack.promotion.own_keys import with_own_keys, without_own_keys
+from trainstack.runs.observed import Observed, ObservedRun
+from trainstack.runs.progress import ACTIVE
 from trainstack.runs.record import record_of
-from trainstack.runs.state import Observed, Progress, Seen
 from trainstack.spec.document import Document
 
 ROUTE = ("--from", "dev", "--to", "prod")
@@ -240,7 +241,13 @@ def test_a_sweep_is_promoted_and_priced_as_one_job(two):
 def seen_as(files, *phases, exists=True):
     plan, now = files.plan(), datetime.now(UTC)
     return {
-        run.name: Seen(record_of(run, plan.site), now, phase and Progress(phase, now), {} if exists else None)
+        run.name: ObservedRun(
+            record_of(run, plan.site).changed(
+                started=now, archived=not exists, outcome=None if phase in ACTIVE else phase
+            ),
+            job={} if exists else None,
+            phase=phase if exists else None,
+        )
         for run, phase in zip(plan.runs, phases, strict=True)
     }
 

@@ -1,25 +1,32 @@
-"""Random histories of edits, finishes, deletions and interrupted updates, against the decision.
+"""Random histories of a team at work, against all of an update but Pulumi, which is modelled.
 
-The world keeps its own account of what really happened, and each decision is judged by that.
+There are several checkouts and two Pulumi states. Before any request, the cluster may move on, a colleague may run
+`status`, a list may fail, or the update may be killed. The judge knows nothing of records or decisions: it sees only
+jobs being created and deleted, and holds that against what has really happened to their pods.
 """
 
 import random
 from collections import Counter
+from dataclasses import dataclass, field
 from functools import cache
+
+import pytest
 
 from tests.builders import ENVIRONMENT, job
 from tests.memory_cluster import MemoryCluster
-from trainstack.kube import path_of
+from trainstack import names
+from trainstack.kube import Rejected, path_of
 from trainstack.plan.stack import plan_stack
-from trainstack.runs.decide import decide
-from trainstack.runs.ledger import delete_run, remember
-from trainstack.runs.record import receipt, record_of
+from trainstack.problems import Failure
+from trainstack.runs import removal, review, update
+from trainstack.runs.deployed import Deployed, Tracked
+from trainstack.runs.store import Store
 from trainstack.spec.document import Document
 from trainstack.spec.environment import Environment
 from trainstack.spec.load import parse_job
 from trainstack.spec.stack import JobFolder, JobSource, Stack
 
-NAMES = ("a", "b", "c", "d")
+NAMES = ("a", "b", "c")
 
 
 @cache
@@ -27,14 +34,15 @@ def environment(on_edit):
     return Environment.model_validate(ENVIRONMENT | {"policy": {"onEdit": on_edit}})
 
 
-class World:
-    def __init__(self, seed, met):
-        self.random, self.met = random.Random(seed), met
-        self.files, self.attic, self.on_edit = {}, [], "hold"
-        self.replan()
-        self.cluster = MemoryCluster(self.plan.site)
-        self.jobs, self.runs = {}, {}  # what is in the cluster, and all that ever was
-        self.started, self.ended, self.unrecorded = set(), {}, set()
+class Killed(BaseException):
+    pass
+
+
+@dataclass
+class Checkout:
+    files: dict = field(default_factory=dict)
+    on_edit: str = "hold"
+    plan: object = None
 
     def replan(self):
         folders = {}
@@ -44,147 +52,313 @@ class World:
             spec = parse_job(job(mounts={"/d": "shared"}, output="/d", **keys | {"after": after}), source)
             folders[name] = JobFolder(spec, spec, {}, source)
         self.plan = plan_stack(Stack("demo", "dev", environment(self.on_edit), folders))
-        assert not self.plan.problems
+        return self
+
+
+@dataclass
+class Life:
+    """What has really happened to one job object."""
+
+    run: object
+    obj: dict
+    exists: bool = True
+    started: bool = False
+    writing: bool = False  # it has a live pod, which outlasts the job for a while
+    succeeded: bool | None = None
+    ended_by_hand: bool = False
+
+    @property
+    def active(self):
+        return self.exists and self.succeeded is None
+
+
+class Cluster(MemoryCluster):
+    def before(self, verb, path):
+        self.world.meanwhile(verb)
+
+    def delete(self, path, **preconditions):
+        deleted = super().delete(path, **preconditions)
+        if deleted and "/configmaps/" not in path:
+            self.world.deleted(path.rpartition("/")[2])
+        return deleted
+
+
+class World:
+    def __init__(self, seed, met):
+        self.random, self.met = random.Random(seed), met
+        self.checkouts, self.states, self.attic = [Checkout().replan() for _ in range(2)], [{}, {}], [{}]
+        self.cluster = Cluster(self.checkouts[0].plan.site)
+        self.cluster.world = self
+        self.lives = {}  # by run: its latest job
+        self.unrecorded = set()  # runs that an update was at work on, and that nobody has looked at since
+        self.updating = self.preview = None
+        self.unrest, self.clock = 0, 0
 
     def pick(self, options):
         return self.random.choice(sorted(options)) if options else None
 
-    def active(self):
-        return self.jobs.keys() - self.ended.keys()
+    def choose(self, condition):
+        return self.lives.get(self.pick([name for name, life in self.lives.items() if condition(life)]))
+
+    # The judge.
+
+    def created(self, run):
+        if earlier := self.lives.get(run.name):
+            assert not (earlier.exists or earlier.started or earlier.ended_by_hand), "a run is never repeated"
+            self.met["came back"] += 1
+        for other in self.updating.plan.runs:
+            if other.job.name in run.spec.after:
+                assert self.lives[other.name].succeeded, "it comes after a success"
+                self.met["followed"] += 1
+        for life in self.lives.values():
+            assert not (life.run.directory == run.directory and (life.active or life.writing)), "one writer at a time"
+            same = (life.run.job.name, life.run.point) == (run.job.name, run.point)
+            assert not (same and life.active), "an edit does not train beside the run that it replaces"
+        self.met["resumed"] += any(life.started and life.run.directory == run.directory for life in self.lives.values())
+
+    def deleted(self, name):
+        life = self.lives[name]
+        if self.updating is None:
+            life.ended_by_hand = True
+        else:
+            assert name in self.preview, "the preview names whatever is deleted"
+            if life.active:
+                assert name not in {run.name for run in self.updating.plan.runs}, "an unchanged run is never touched"
+                if self.updating.on_edit == "hold":
+                    assert not life.started, "stopping needs consent"
+                    assert not any(each.active for each in self.training.get(life.run.job.name, ())), "held whole"
+                self.met["stopped" if life.started else "withdrawn"] += 1
+                # Its author has agreed to that.
+                life.ended_by_hand = life.started
+        life.exists = False
+
+    # What people do.
 
     def edit(self):
-        self.attic.append(dict(self.files))
-        name, other = self.pick(NAMES), self.pick(NAMES)
+        checkout, name, other = self.random.choice(self.checkouts), self.pick(NAMES), self.pick(NAMES)
+        self.attic.append(dict(checkout.files))
         changes = [
             {"run": self.random.randint(1, 3)},
             {"kind": self.pick(("batch", "pytorch", "mpi"))},
             {"after": [other]},
             {"keep": self.pick(("1s", "9d"))},
             {"matrix": {"RATE": self.random.sample("123", 2)}},
-            {"resume": self.pick(self.runs) or "nothing"},
+            {"resume": getattr(self.choose(lambda life: life.writing and not life.run.spec.resume), "run", None)},
         ]
         match self.random.randrange(10):
             case 0:
-                self.files.pop(name, None)
-            case 1 if name in self.files:
-                self.files[other] = self.files.pop(name)
+                checkout.files.pop(name, None)
+            case 1 if name in checkout.files:
+                checkout.files[other] = checkout.files.pop(name)
             case 2:
-                self.files = dict(self.random.choice(self.attic))
+                checkout.files = dict(self.random.choice(self.attic))
             case 3:
-                self.on_edit = self.pick(("hold", "hold", "restart"))
+                checkout.on_edit = self.pick(("hold", "restart"))
             case _:
-                self.files[name] = self.files.get(name, {}) | self.random.choice(changes)
-        self.replan()
+                change = {key: getattr(value, "name", value) for key, value in self.random.choice(changes).items()}
+                checkout.files[name] = checkout.files.get(name, {}) | change
+        checkout.replan()
 
-    def start(self):
-        if name := self.pick(self.active() - self.started):
-            self.started.add(name)
-            self.cluster.pod(self.jobs[name])
-
-    def finish(self):
-        if name := self.pick(self.active() & self.started):
-            self.ended[name] = self.random.random() < 0.7
-            self.cluster.end(self.jobs[name], self.ended[name])
-
-    def delete(self):
-        if name := self.pick(self.jobs):
-            self.cluster.delete(path_of(self.jobs.pop(name)))
-
-    def an_hour_passes(self):
-        # The one documented limit: a run without a receipt is known only by its events once it is deleted.
-        if not self.unrecorded:
-            self.cluster.forget_events()
+    def status(self):
+        plan = self.random.choice(self.checkouts).plan
+        observed = self.cluster.look(plan)
+        if Store.of(self.cluster, plan.site, observed).save(observed.runs.values()) and not self.updating:
+            self.unrecorded.clear()
+        return observed
 
     def stop(self):
-        if name := self.pick(self.active()):
-            observed = self.cluster.look(self.plan)
-            remember(self.cluster, self.plan.site, observed, [observed.runs[name]])
-            delete_run(self.cluster, self.plan.site, observed.runs[name])
-            del self.jobs[name]
+        if life := self.choose(lambda life: life.active):
+            self.status()
+            observed = self.status()
+            removal.remove(Store.of(self.cluster, self.cluster.site, observed), observed.runs[life.run.name], "stopped")
 
-    def up(self, interrupted=False):
-        observed = self.cluster.look(self.plan)
-        decision = decide(self.plan, observed)
-        self.judge(decision)
-        remember(self.cluster, self.plan.site, observed, decision.remove)
-        self.unrecorded -= observed.runs.keys()
+    def delete_by_hand(self):
+        # The documented limit: an unrecorded run is known only by its events, and those do not tell of a start.
+        if life := self.choose(lambda life: life.exists and (life.run.name not in self.unrecorded or not life.active)):
+            del self.cluster.objects[path_of(life.obj)]
+            life.exists, life.ended_by_hand = False, True
 
-        # As in Pulumi: each receipt follows its job, and deletions come last.
-        steps = [(action, run) for run in decision.submit for action in (self.create, self.write_receipt)]
-        steps += [(self.remove, seen) for seen in decision.remove]
-        for action, subject in steps[: self.random.randint(0, len(steps))] if interrupted else steps:
-            action(subject)
-        if not interrupted:
-            again = decide(self.plan, self.cluster.look(self.plan))
-            assert not again.submit and not again.remove, "a second update has nothing to do"
+    def lose_a_mark(self):
+        if life := self.choose(lambda life: life.exists):
+            part, key = self.pick([("labels", names.STACK), ("labels", names.RUN), ("annotations", names.RECORD)])
+            self.cluster.edit(life.obj, metadata={part: {key: None}})
 
-    def interrupted_up(self):
-        self.up(interrupted=True)
+    def up(self, checkout=None, unrest=0):
+        self.updating = checkout = checkout or self.random.choice(self.checkouts)
+        self.training = {}
+        for life in filter(lambda life: life.active and life.started, self.lives.values()):
+            self.training.setdefault(life.run.job.name, []).append(life)
+        self.unrest = unrest
+        try:
+            self._update(checkout.plan, self.random.choice(self.states))
+        except (Killed, Failure) as error:
+            assert unrest, error
+            self.met[type(error).__name__] += 1
+        self.updating, self.unrest = None, 0
 
-    def create(self, run):
-        self.runs[run.name], self.jobs[run.name] = run, self.cluster.submit(run, with_receipt=False)
-        self.cluster.event(self.jobs[run.name], "SuccessfulCreate")
-        self.unrecorded.add(run.name)
+    def troubled_up(self):
+        self.up(unrest=self.random.choice((0.05, 0.3)))
 
-    def write_receipt(self, run):
-        self.cluster.apply(receipt(record_of(run, self.plan.site), self.plan.site))
-        self.unrecorded.discard(run.name)
+    def _update(self, plan, state):
+        tracked = {
+            name: Tracked((obj["apiVersion"], obj["kind"]), obj["metadata"]["uid"]) for name, obj in state.items()
+        }
+        writer = update.Update.look(self.cluster, plan, Deployed(plan.site.id, runs=tracked))
+        declared = {each.record.run for each in writer.run_objects()}
+        self.preview = f"{[each.message for each in writer.review.problems]} {state.keys() - declared}"
+        self.unrecorded |= self.lives.keys() - declared
+        ledger, index = self.cluster.owners
+        writer.clear_the_way(index, writer.removal_token)
+        writer.claim(ledger)
 
-    def remove(self, seen):
-        self.cluster.delete(path_of(self.jobs.pop(seen.record.run)))
+        # As Pulumi does: what the state has is left alone unless it is replaced, and deletions come last, by name.
+        runs, objects = {run.name: run for run in plan.runs}, writer.run_objects()
+        for each in objects:
+            name, attempt = each.record.run, each.job["metadata"]["annotations"].get(names.ATTEMPT)
+            if name in state and each.again and state[name].get("attempt") != attempt:
+                self.cluster.delete(path_of(state[name]))
+                del state[name]
+            if name not in state and "spec" in each.job:
+                self.meanwhile("create")
+                self.created(runs[name])
+                self.lives[name] = Life(runs[name], self.cluster.add_job(each.record))
+                self.cluster.event(self.lives[name].obj, "SuccessfulCreate")
+                self.unrecorded.add(name)
+                self.meanwhile("save")
+                state[name] = self.lives[name].obj | {"attempt": attempt}
+            elif name not in state:
+                if not (found := self.cluster.find(path_of(each.job))):
+                    raise Failure("a job needs a spec")
+                state[name] = found
+            if writer.has_claimed(name):
+                writer.confirm(name, state[name]["metadata"]["uid"])
+        for name in sorted(state.keys() - {each.record.run for each in objects}):
+            self.cluster.delete(path_of(state[name]))
+            del state[name]
 
-    def judge(self, decision):
-        planned = {run.name for run in self.plan.runs}
-        removed, staying = ({seen.record.run for seen in each} for each in (decision.remove, decision.staying))
-        fates = [run.name for run in (*decision.submit, *decision.gone, *(hold.run for hold in decision.held))]
-        assert sorted(fates + [seen.record.run for seen in decision.keep]) == sorted(planned), "each run has one fate"
-        assert removed | staying == self.jobs.keys() and not removed & staying
-        assert all(run.name in self.runs for run in decision.gone), "none is lost"
+    # What the cluster does.
 
-        training = self.active() & self.started
-        assert not removed & self.active() & planned, "an unchanged run is never touched"
-        assert self.on_edit == "restart" or not removed & training, "stopping needs consent"
-        assert staying - planned <= training, "nothing else needs consent"
+    def start(self):
+        if life := self.choose(lambda life: life.active and not life.started):
+            life.started = life.writing = True
+            self.cluster.pod(life.obj)
+            self.cluster.edit(life.obj, status={"ready": 1})
+            self.met["started during an update"] += bool(self.updating and life.run.name in (self.preview or ""))
 
-        directories = [self.runs[name].directory for name in staying & self.active()]
-        for run in decision.submit:
-            assert run.name not in self.runs, "at most once"
-            assert all(self.ended.get(other.name) for other in self.plan.runs if other.job.name in run.spec.after)
-            assert run.directory not in directories, "one writer at a time"
-            directories.append(run.directory)
-            older = (self.runs[name] for name in staying - planned)
-            assert not any(old.job.name == run.job.name and old.point == run.point for old in older), "an edit waits"
-        for hold in decision.held:
-            blockers = set(hold.waits_for)
-            if hold.reason == "after":
-                assert not any(self.ended.get(name) and name in self.jobs for name in blockers)
-            else:
-                assert blockers and blockers <= (staying & self.active()) | {run.name for run in decision.submit}
+    def finish(self, life=None, succeeded=None):
+        if life := life or self.choose(lambda life: life.active and life.started):
+            life.succeeded = succeeded or self.random.random() < 0.7
+            self.cluster.end(life.obj, life.succeeded)
 
-        self.met.update(hold.reason for hold in decision.held)
-        self.met.update(gone=len(decision.gone), spared=len(decision.spare), stopped=len(removed & training))
-        self.met.update(expired=len(removed & planned), traced=len(self.unrecorded & planned - self.jobs.keys()))
-        self.met.update(followed=sum(bool(run.spec.after) for run in decision.submit))
+    def pods_end(self):
+        if life := self.choose(lambda life: life.writing and not life.active):
+            life.writing = False
+            self.cluster.forget("Pod", **{names.RUN: life.run.name})
+
+    def an_hour_passes(self):
+        if not self.unrecorded:
+            self.cluster.forget("Event")
+
+    def meanwhile(self, verb):
+        if self.random.random() >= self.unrest:
+            return
+        unrest, self.unrest = self.unrest, 0
+        event = self.random.choice(
+            ("start",) * 6 + ("finish", "pods_end", "status", "status", "delete_by_hand", "fault")
+        )
+        if event != "fault":
+            getattr(self, event)()
+        self.unrest = unrest
+        if event == "fault":
+            raise Rejected(self.random.choice((404, 404, 500)), "no") if verb == "list" else Killed()
+
+    # Stands in for the module `time` while an update waits for pods.
+
+    def monotonic(self):
+        return self.clock
+
+    def sleep(self, _):
+        self.clock += 20
+        self.pods_end()
+
+    def calm_down(self):
+        """With no more trouble, every run in a checkout's files gets its turn, unless someone or a failure ended it."""
+        checkout = self.checkouts[0]
+        for _ in range(len(NAMES) + len(checkout.plan.runs) + 1):
+            self.up(checkout)
+            while self.choose(lambda life: life.active or life.writing):
+                self.start(), self.finish(succeeded=True), self.pods_end()
+            self.status()
+        for run in checkout.plan.runs:
+            life, before = self.lives.get(run.name), (r for r in checkout.plan.runs if r.job.name in run.spec.after)
+            blocked = not all(getattr(self.lives.get(each.name), "succeeded", 0) for each in before)
+            unproven = run.spec.after and any(each.ended_by_hand for each in self.lives.values())
+            assert blocked or unproven or (life and (life.started or life.ended_by_hand)), f"{run.name} is lost"
 
 
-def test_no_history_repeats_loses_or_stops_a_run():
-    weights = {
-        "edit": 6,
-        "up": 3,
-        "interrupted_up": 3,
-        "start": 4,
-        "finish": 3,
-        "delete": 2,
-        "stop": 1,
-        "an_hour_passes": 1,
-    }
-    met = Counter()
-    for seed in range(50):
-        world = World(seed, met)
-        for step, action in enumerate(world.random.choices(list(weights), list(weights.values()), k=100)):
-            try:
-                getattr(world, action)()
-            except AssertionError as error:
-                error.add_note(f"seed {seed}, step {step}: {action}")
-                raise
-    assert set(+met) == {"replaces", "resumes", "after", "followed", "gone", "spared", "stopped", "expired", "traced"}
+WEIGHTS = {
+    "edit": 10,
+    "up": 3,
+    "troubled_up": 7,
+    "start": 3,
+    "finish": 2,
+    "pods_end": 1,
+    "status": 1,
+    "delete_by_hand": 1,
+    "lose_a_mark": 1,
+    "stop": 1,
+    "an_hour_passes": 1,
+}
+SITUATIONS = {
+    "came back",
+    "followed",
+    "resumed",
+    "stopped",
+    "withdrawn",
+    "started during an update",
+    "Killed",
+    "Failure",
+}
+
+
+@pytest.fixture
+def histories(monkeypatch):
+    # None of these bears on what happens to runs, and they take most of the time.
+    monkeypatch.setattr(review, "preflight", lambda *_: [])
+    monkeypatch.setattr(update.git, "head", lambda _: (None, None))
+    monkeypatch.setattr("trainstack.runs.foreign.platform_objects", lambda _: ())
+
+    def play(seeds):
+        met = Counter()
+        for seed in seeds:
+            world = World(seed, met)
+            monkeypatch.setattr(removal, "time", world)
+            actions = [*world.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=80), "calm_down"]
+            for step, action in enumerate(actions):
+                try:
+                    getattr(world, action)()
+                except AssertionError as error:
+                    error.add_note(f"seed {seed}, step {step}: {action}")
+                    raise
+        return met
+
+    return play
+
+
+def test_no_history_repeats_loses_or_stops_a_run(histories):
+    assert set(+histories(range(40))) >= SITUATIONS
+
+
+@pytest.mark.parametrize(
+    ("target", "fault", "verdict"),
+    [
+        ("trainstack.runs.observe.unfinished", lambda _: [], "one writer at a time"),
+        ("trainstack.runs.evidence.lost_uid", lambda *_: None, "never repeated"),
+        ("trainstack.runs.observed.ObservedRun.gone", property(lambda run: run.record.archived), "is lost"),
+        ("tests.memory_cluster.MemoryCluster._require", lambda *_, **__: None, "needs consent|is lost|never repeated"),
+    ],
+)
+def test_the_judge_notices_a_fault(histories, monkeypatch, target, fault, verdict):
+    monkeypatch.setattr(target, fault)
+    with pytest.raises(AssertionError, match=verdict):
+        histories(range(200))

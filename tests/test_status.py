@@ -1,6 +1,7 @@
 """What `status` says of a run and which pods `logs` reads, for states that simulated nodes never reach."""
 
 import json
+import threading
 
 import pytest
 from typer.testing import CliRunner
@@ -10,8 +11,8 @@ from trainstack.cli import stop
 from trainstack.cli.main import app
 from trainstack.kube import Rejected, Unreachable, path_of
 from trainstack.problems import Failure
-from trainstack.runs import observe, watch
-from trainstack.runs.report import standings
+from trainstack.status import watch
+from trainstack.status.report import standings
 
 
 class Lab:
@@ -23,8 +24,10 @@ class Lab:
     def submit(self, **keys):
         self.plan = self.files.write_job(**{"nodes": 2} | keys).plan()
         self.cluster = MemoryCluster(self.plan.site)
-        self.cluster.lines = lambda path, container, **_: [f"{container} of {path.split('/')[-2]}"]
-        self.monkeypatch.setattr(observe, "connect", lambda _: self.cluster)
+        self.cluster.lines = lambda path, container, **_: [
+            f"2026-01-01T00:00:00.1Z {container} of {path.split('/')[-2]}"
+        ]
+        self.monkeypatch.setattr(watch, "connect", lambda _: self.cluster)
         self.jobs = [self.cluster.submit(run) for run in self.plan.runs]
         return self.jobs[0]
 
@@ -167,7 +170,7 @@ def test_hours_and_cost_run_from_the_first_pod_to_the_end_and_outlive_the_job(la
     assert lab.standing().accelerator_hours == pytest.approx(24, abs=0.5)
     lab.cluster.end(job)
     lab.run("status")
-    lab.cluster.forget_events()
+    lab.cluster.forget("Event")
     lab.cluster.delete(path_of(job))
     (run,) = json.loads(lab.run("status", "--json").stdout)["runs"]
     assert (run["state"], run["outcome"], run["acceleratorHours"]) == ("gone", "succeeded", pytest.approx(8, abs=0.5))
@@ -180,6 +183,9 @@ def test_requests_do_not_grow_with_the_runs_and_a_sweep_is_one_line(lab):
         lab.submit(matrix={"RATE": [str(each) for each in range(size)]})
         for job in lab.jobs[1:]:
             lab.cluster.pod(job)
+        # The first records the starts.
+        lab.run("status")
+        lab.cluster.requests = 0
         text = lab.run("status").stdout
         counts.append(lab.cluster.requests)
     assert counts[0] == counts[1]
@@ -201,6 +207,7 @@ def test_wait_sits_out_an_outage_and_exits_with_the_result(lab):
         )
         done = lab.run("status", "--wait", "--json")
         assert done.exit_code == (0 if succeeded else 1)
+        assert done.stderr.count("no answer; trying again") == done.stderr.count("answers again") == 1
         assert [run["state"] for run in json.loads(done.stdout)["runs"]] == ["succeeded" if succeeded else "failed"]
 
 
@@ -244,7 +251,6 @@ def test_stop_says_what_comes_next(lab, by_run, edit, advice):
 def test_stop_leaves_a_run_that_finished_while_it_asked(lab):
     job = lab.submit()
     lab.cluster.pod(job)
-    lab.monkeypatch.setattr(stop, "_PATIENCE_SECONDS", 1)
     lab.monkeypatch.setattr(stop.typer, "confirm", lambda _: lab.cluster.end(job) or True)
     assert lab.run("stop", "train").stdout.endswith("Nothing to stop: train has no active run (succeeded).\n")
     assert path_of(job) in lab.cluster.objects
@@ -328,3 +334,50 @@ def test_whether_a_run_without_a_running_pod_has_started(lab, status, pod, warni
     if warning:
         lab.cluster.event(job, "FailedCreate", type="Warning")
     assert bool(lab.standing().started) == started
+
+
+def test_following_goes_on_where_a_broken_connection_left_off(lab):
+    job = lab.submit(nodes=1)
+    lab.cluster.pod(job)
+    stamps = ("01.1", "02.1", "02.2", "02.3", "03.1", "04.1")
+    log = [f"2026-01-01T00:00:{stamp}Z {text}" for stamp, text in zip(stamps, "abbcde", strict=True)]
+    # It breaks, is closed as idle, and lasts.
+    ends = iter((3, 5, 6))
+
+    def lines(path, sinceTime="", **_):
+        end = next(ends, 6)
+        yield from (line for line in log[:end] if line[:19] >= sinceTime[:19])
+        if end == 3:
+            raise Unreachable("the connection broke")
+
+    def settle():
+        for thread in set(threading.enumerate()) - before:
+            thread.join()
+
+    before, lab.cluster.lines = set(threading.enumerate()), lines
+    lab.between_looks(settle, lambda: settle() or lab.cluster.end(job))
+    done = lab.run("logs", "train", "-f")
+    assert (done.stdout.split(), done.exit_code) == (list("abbcde"), 0)
+
+
+def test_the_cause_of_a_failure_outlives_its_job_without_the_programs_output(lab):
+    job = lab.submit()
+    lab.cluster.pod(job, 1, "Failed", exited(3, "bad token hunter2"))
+    lab.cluster.end(job, False)
+    assert "hunter2" in lab.run("status").stdout
+    lab.cluster.delete(path_of(job))
+    lab.cluster.forget("Pod")
+    assert "failed (rank 1 ended with exit code 3) and is gone" in lab.run("status").stdout
+    assert "hunter2" not in str(lab.cluster.objects)
+
+
+def test_history_is_read_only_when_it_is_asked_for(lab):
+    lab.submit()
+    old = lab.jobs[0]["metadata"]["name"]
+    lab.cluster.end(lab.jobs[0])
+    lab.cluster.delete(path_of(lab.jobs[0]))
+    lab.run("status")
+    lab.files.write_job(run=2)
+    assert not lab.cluster.look(lab.files.plan()).runs
+    assert old not in lab.run("status", "train").stdout
+    assert all(old in lab.run("status", *words).stdout for words in (["--all"], ["train", "--all"], [old]))

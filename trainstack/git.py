@@ -48,6 +48,14 @@ def last_commit(directory: Path, path: str) -> str | None:
         return None
 
 
+def head(directory: Path) -> tuple[str | None, bool | None]:
+    """The commit that is checked out, and whether `directory` differs from it. Neither, without a repository."""
+    try:
+        return commit_of(directory, "HEAD"), bool(_git(directory, "status", "--porcelain", "--", "."))
+    except Failure:
+        return None, None
+
+
 def versions(directory: Path, path: str) -> Iterator[bytes]:
     """What a file has held, newest first; nothing if there is no repository."""
     try:

@@ -3,9 +3,10 @@
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import urllib3
@@ -16,7 +17,12 @@ from trainstack.problems import Failure
 
 Object = dict[str, Any]
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 _TIMEOUT = (5, 60)
+_PAGE_SIZE = 500
+_PARALLEL_REQUESTS = 8
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _NOT_KUBERNETES = "its address does not answer as Kubernetes does; a proxy may be in the way"
 
@@ -28,9 +34,10 @@ class Unreachable(Failure):
 class Rejected(Failure):
     """The API server's refusal of one request."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, subject: str | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.subject = subject  # the object that the answer names, if it names one
 
 
 def collection(api_version: str, kind: str, namespace: str | None = None) -> str:
@@ -72,7 +79,7 @@ class Kube:
         except Exception as error:
             # Its text may quote the file, which holds credentials.
             raise self._unreachable(f"the kubeconfig cannot be read ({type(error).__name__})") from error
-        settings.retries = 1
+        settings.retries, settings.connection_pool_maxsize = 1, _PARALLEL_REQUESTS
         self._api = client.ApiClient(settings)
 
     def get(self, path: str, **query: str) -> Object | None:
@@ -84,18 +91,38 @@ class Kube:
                 return None
             raise
 
-    def items(self, path: str, *, metadata_only: bool = False, **query: str) -> list[Object]:
-        """A collection's objects; none if the cluster does not know the kind."""
+    def find(self, path: str) -> Object | None:
+        """As `get`, but None only if the API server says so of this very object. A proxy's 404 is no proof."""
         try:
-            response = self._send("GET", path, query, accept=_METADATA_ONLY if metadata_only else "application/json")
+            return self.request("GET", path)
         except Rejected as error:
-            if error.status == 404:
-                return []
+            if error.status == 404 and error.subject:
+                return None
             raise
-        found = self._parsed(response)
-        if "items" not in found:
-            raise self._unreachable(_NOT_KUBERNETES)
-        return list(found["items"] or [])
+
+    def items(self, path: str, *, metadata_only: bool = False, required: bool = False, **query: str) -> list[Object]:
+        """A collection's objects. A kind that the cluster does not know has none, unless it is `required`."""
+        accept = _METADATA_ONLY if metadata_only else "application/json"
+        items: list[Object] = []
+        query["limit"] = str(_PAGE_SIZE)
+        while True:
+            try:
+                page = self._parsed(self._send("GET", path, query, accept=accept))
+            except Rejected as error:
+                if error.status == 404 and not required:
+                    return []
+                raise
+            if "items" not in page:
+                raise self._unreachable(_NOT_KUBERNETES)
+            items += page["items"] or ()
+            if not (token := page.get("metadata", {}).get("continue")):
+                return items
+            query["continue"] = token
+
+    def each(self, request: Callable[[T], R], subjects: Iterable[T]) -> list[R]:
+        """One request for each subject, several at a time."""
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            return list(pool.map(request, subjects))
 
     def serves(self, api_version: str, plural: str) -> bool:
         """Whether the cluster knows a kind of an API group. Any user may ask."""
@@ -106,16 +133,25 @@ class Kube:
         query = {"fieldManager": "trainstack", "force": "true", **query}
         return self.request("PATCH", path_of(obj), obj, "application/apply-patch+yaml", **query)
 
+    def create(self, obj: Object) -> Object:
+        return self.request("POST", path_of(obj).rpartition("/")[0], obj)
+
     def patch(self, path: str, changes: Object) -> Object:
         return self.request("PATCH", path, changes, "application/merge-patch+json")
 
-    def delete(self, path: str, **query: str) -> None:
-        """Deletes an object and, in the background, what it owns. One that is gone already is fine."""
+    def delete(self, path: str, **preconditions: str) -> bool:
+        """Deletes an object and, in the background, what it owns. False if it was gone already.
+
+        A `uid` or `resourceVersion` that is not the object's is rejected as a conflict.
+        """
+        options = {"propagationPolicy": "Background"} | ({"preconditions": preconditions} if preconditions else {})
         try:
-            self.request("DELETE", path, **{"propagationPolicy": "Background", **query})
+            self.request("DELETE", path, options)
         except Rejected as error:
             if error.status != 404:
                 raise
+            return False
+        return True
 
     def lines(self, path: str, **query: str) -> Iterator[str]:
         """A text response as it arrives, such as a followed log."""
@@ -171,11 +207,12 @@ class Kube:
         if response.status == 401:
             raise self._unreachable("it does not accept the kubeconfig's credentials")
         if response.status >= 400:
-            message = (_object(response.data) or {}).get("message") or response.data.decode(errors="replace")
+            status = _object(response.data) or {}
+            message = status.get("message") or response.data.decode(errors="replace")
             # When a log-in plugin fails, as it does once a session has expired, the client goes on without a token.
             if response.status == 403 and 'User "system:anonymous"' in message:
                 raise self._unreachable("logging in gave no credentials")
-            raise Rejected(response.status, message)
+            raise Rejected(response.status, message, status.get("details", {}).get("name"))
         return response
 
     def _unreachable(self, cause: str) -> Unreachable:

@@ -6,13 +6,21 @@ LOCAL_CONTEXT = "trainstack-local"
 STACK = "trainstack/stack"
 JOB = "trainstack/job"
 RUN = "trainstack/run"
-ROLE = "trainstack/role"  # on pods: worker or launcher; on the rest: files, service, receipt or ledger
+ROLE = "trainstack/role"  # on pods: worker or launcher; on the rest: files, service, record, receipt or ledger
+HASH = "trainstack/hash"  # on a record: the end of its run's name
+ARCHIVED = "trainstack/archived"  # on a record whose job is no longer in the cluster
 POOL = "trainstack/pool"  # on the nodes that trainstack provisions or simulates
 QUEUE = "kueue.x-k8s.io/queue-name"
 
 # Annotations.
 RECORD = "trainstack/record"
+ATTEMPT = "trainstack/attempt"  # on the objects of a run that was withdrawn before
+REMOVAL = "trainstack/removal"  # on the index: changes with each update that deletes runs
+OWNER = "trainstack/owner"  # on a claim: the stack that made it
 OWNS = "trainstack/owns"
 DISPOSABLE = "trainstack/disposable"
 RELEASE = "trainstack/release"  # on a CRD that trainstack installed: a hash of its manifest
 ALLOCATABLE = "trainstack/allocatable"  # on a simulated node: its resources as JSON
+# An object can outlive its stack, or drop out of the state in an interrupted update. Server-side apply would conflict
+# on adopting it again if its fields belonged to one of Pulumi's randomly named field managers.
+FIELD_MANAGER = {"pulumi.com/patchFieldManager": "trainstack"}

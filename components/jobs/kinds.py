@@ -1,12 +1,11 @@
-"""The component for each kind of job. One instance is one run."""
+"""The component for each kind of job. One instance is one run, or all the runs of a sweep."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pulumi
 
 from trainstack.checks.preflight import preflight
-from trainstack.objects.manifest import Manifest, manifest
-from trainstack.objects.runs import JOB_ANNOTATIONS, companion_manifests, job_manifest, tensorboard_name
+from trainstack.objects.runs import tensorboard_name
 from trainstack.plan.jobs import TENSORBOARD_PORT
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
@@ -14,8 +13,7 @@ from trainstack.plan.stack import plan_stack
 from trainstack.problems import Refused, errors
 from trainstack.recipes import KINDS
 from trainstack.recipes.base import Recipe
-from trainstack.runs.record import Record, object_kind, record_of
-from trainstack.runs.state import Seen
+from trainstack.runs.declarations import RunObjects, new_run
 from trainstack.spec.document import Document
 from trainstack.spec.files import Files
 from trainstack.spec.job_file import Job
@@ -25,13 +23,14 @@ from ..objects import declare
 
 # A run never changes once submitted, whatever a new release or a new environment would render.
 _FROZEN = ["metadata", "spec", "data", "binaryData", "immutable"]
+_REPLACED = {"ignore_changes": [], "replace_on_changes": ["*"], "delete_before_replace": True}
 
 
 class TrainingJob(pulumi.ComponentResource):
     """One run: its job, and the ConfigMap and Services that are its own.
 
     Alone in a program it takes a job's spec and `files`, and is checked against the site. An edit then replaces the
-    run without asking: holding and at-most-once need TrainingStack, which passes a planned or an observed run.
+    run without asking: holding and at-most-once need TrainingStack, which passes the objects of its runs instead.
     """
 
     kind: ClassVar[str]
@@ -39,22 +38,25 @@ class TrainingJob(pulumi.ComponentResource):
     def __init__(
         self,
         name: str,
-        spec: Job | Run | Seen,
+        spec: Job | list[RunObjects],
         site: Site,
         files: Files | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        run = self._plan_alone(name, spec, site, files or {}) if isinstance(spec, Job) else spec
-        self.record = run.record if isinstance(run, Seen) else record_of(run, site)
-        super().__init__(f"trainstack:jobs:{type(self).__name__}", self.record.run, None, opts)
-        if isinstance(run, Seen):
-            *companions, job = _stand_ins(run, site)
-        else:
-            companions, job = companion_manifests(run, site), job_manifest(run, self.record.to_json(), site)
-        first = [declare(companion, self, ignore_changes=_FROZEN) for companion in companions]
-        self.job = declare(job, self, ignore_changes=_FROZEN, depends_on=first)
-        self.run_name = self.record.run
-        self.register_outputs(run_outputs(self.record, site))
+        runs = [new_run(self._plan_alone(name, spec, site, files or {}), site)] if isinstance(spec, Job) else spec
+        self.record = record = runs[0].record
+        super().__init__(f"trainstack:jobs:{type(self).__name__}", name if record.point else record.run, None, opts)
+        self.jobs = {run.record.run: self._declare(run) for run in runs}
+        self.job, self.run_name = self.jobs[record.run], record.run
+        self.register_outputs(
+            {} if record.point else run_outputs(record.run, record.directory, record.tensorboard, site)
+        )
+
+    def _declare(self, run: RunObjects) -> pulumi.CustomResource:
+        options: dict[str, Any] = _REPLACED if run.again else {"ignore_changes": _FROZEN}
+        # One line for new and existing runs: Pulumi saves its whole state for each resource whose line has changed.
+        first = [declare(companion, self, **options) for companion in run.companions]
+        return declare(run.job, self, depends_on=first, **options)
 
     def _plan_alone(self, name: str, spec: Job, site: Site, files: Files) -> Run:
         if not isinstance(spec, Recipe) or spec.kind != self.kind or spec.matrix or spec.after:
@@ -66,19 +68,9 @@ class TrainingJob(pulumi.ComponentResource):
         return plan.runs[0]
 
 
-def _stand_ins(seen: Seen, site: Site) -> list[Manifest]:
-    """Names alone, for a run that is in the cluster already.
-
-    Pulumi keeps what it has in its state. What it has lost it takes up again unchanged, and should the job vanish
-    meanwhile, a name without a spec is refused by the API server rather than trained again.
-    """
-    job = manifest(*object_kind(seen.record.kind), seen.record.run, site.namespace, annotations=JOB_ANNOTATIONS)
-    return [*(manifest("v1", kind, name, site.namespace) for kind, name in seen.companions), job]
-
-
-def run_outputs(record: Record, site: Site) -> dict[str, str | None]:
-    address = f"http://{tensorboard_name(record.run)}.{site.namespace}.svc:{TENSORBOARD_PORT}"
-    return {"run": record.run, "output": record.directory, "tensorboard": address if record.tensorboard else None}
+def run_outputs(run: str, directory: str | None, tensorboard: bool, site: Site) -> dict[str, str | None]:
+    address = f"http://{tensorboard_name(run)}.{site.namespace}.svc:{TENSORBOARD_PORT}"
+    return {"run": run, "output": directory, "tensorboard": address if tensorboard else None}
 
 
 class BatchJob(TrainingJob):

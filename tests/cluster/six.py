@@ -63,6 +63,12 @@ def runs(project):
     return found
 
 
+def records(project):
+    """By run, as they are stored."""
+    found = project.items("v1", "ConfigMap", labelSelector=f"{names.ROLE}=record")
+    return {each["metadata"]["labels"][names.RUN]: json.loads(each["data"]["record"]) for each in found}
+
+
 def status(project, *arguments):
     return json.loads(project.trainstack("status", "--json", *arguments).stdout)["runs"]
 

@@ -191,7 +191,7 @@ def test_an_edit_is_a_new_run_and_stopping_needs_consent(project):
 
 
 def test_a_run_that_lost_its_pods_has_still_started(project):
-    """No command sees these runs while they have pods, so the ledger cannot vouch for them."""
+    """No command sees these runs while they have pods, so their records cannot vouch for them."""
     sections = environment(priorities={"high": {"value": 1000}})
     sections["queues"]["team"]["quota"]["gpu"]["accelerators"] = 6
     project.write_stack(sections)
@@ -264,7 +264,7 @@ def test_a_run_is_submitted_at_most_once(project, tmp_path):
     assert all(f"{submitted[name][0]} was deleted before its outcome was seen" in text for name in deleted)
     assert "to train again, set run: 2" in text
 
-    # Events last an hour. From here on the receipts alone must do, in another checkout.
+    # Events last an hour. From here on the records alone must do, in another checkout.
     project.kube.delete(collection("v1", "Event", project.namespace))
     project.directory = shutil.copytree(project.directory, tmp_path / "checkout", symlinks=True)
     project.env["PULUMI_STACK"], project._selected = "dev", ""
@@ -350,9 +350,9 @@ def test_data_outlives_the_stack(project):
     del before["scratch"], stored["scratch"]
     assert claims() == before
     assert not project.jobs()
-    assert [
-        each["metadata"]["name"] for each in project.items("v1", "ConfigMap", labelSelector="trainstack/stack")
-    ] == []
+    project.wait_for(
+        lambda: not project.items("v1", "ConfigMap", labelSelector="trainstack/stack"), "the records to go"
+    )
 
     project.wait_for(lambda: not project.pods(), "the destroyed runs' pods to go")
     project.up()
@@ -385,7 +385,7 @@ def test_a_disposable_namespace_is_deleted_only_on_purpose(project):
     project.up()
     assert identities(project) == before
 
-    # Losing the ledger loses no receipt.
+    # Losing the ledger loses no record.
     project.kube.delete(f"{collection('v1', 'ConfigMap', project.namespace)}/{project.label}-ledger")
     assert "run `pulumi refresh` first" in refused(project)
     project.pulumi("refresh", "--yes", "--skip-preview")

@@ -15,7 +15,19 @@ from urllib.parse import urlsplit
 import yaml
 
 from tests.cluster.harness import SAVE_ONCE
-from tests.cluster.six import NEVER_STARTS, SIX, environment, identities, refused, runs, said, start, status, write
+from tests.cluster.six import (
+    NEVER_STARTS,
+    SIX,
+    environment,
+    identities,
+    records,
+    refused,
+    runs,
+    said,
+    start,
+    status,
+    write,
+)
 from trainstack import names
 from trainstack.kube import collection, path_of
 
@@ -78,9 +90,9 @@ def updating(project, *arguments):
                         os.kill(int(entry.name), signal.SIGKILL)
 
 
-def receipts(project):
-    found = project.items("v1", "ConfigMap", labelSelector=f"{names.ROLE}=receipt", metadata_only=True)
-    return {each["metadata"]["labels"][names.RUN] for each in found}
+def recorded(project):
+    """The runs whose record has their job's UID."""
+    return {run for run, record in records(project).items() if "uid" in record}
 
 
 def lose_from_state(project, jobs):
@@ -88,11 +100,13 @@ def lose_from_state(project, jobs):
     lost = {run for name in jobs for run in runs(project)[name]}
     state = json.loads(project.pulumi("stack", "export").stdout)
     resources = state["deployment"]["resources"]
-    resources[:] = [each for each in resources if each["urn"].rpartition("::")[2].removesuffix("-receipt") not in lost]
+    resources[:] = [each for each in resources if each["urn"].rpartition("::")[2] not in lost]
     (project.directory / "state.json").write_text(json.dumps(state))
     project.pulumi("stack", "import", "--file", "state.json")
     for run in lost:
-        project.kube.delete(f"{collection('v1', 'ConfigMap', project.namespace)}/{run}-receipt")
+        claim = {key: value for key, value in records(project)[run].items() if key not in ("uid", "started")}
+        path = f"{collection('v1', 'ConfigMap', project.namespace)}/{run}-record"
+        project.kube.patch(path, {"data": {"record": json.dumps(claim)}})
     return lost
 
 
@@ -104,7 +118,7 @@ def test_an_update_killed_at_any_point_is_repaired(project):
         "the ledger": lambda: project.items("v1", "ConfigMap", labelSelector=names.STACK),
         "a claim": lambda: project.items("v1", "PersistentVolumeClaim"),
         "a job": project.uids,
-        "a receipt": lambda: receipts(project),
+        "a job's UID in its record": lambda: recorded(project),
     }
     seen, cut_short = {}, 0
     for what, reached in points.items():
@@ -117,17 +131,17 @@ def test_an_update_killed_at_any_point_is_repaired(project):
             assert "failed to load checkpoint: EOF" in project.pulumi("cancel", "--yes", check=False).stderr
         project.run("find", project.backend, "-name", "*.attrs", "-empty", "-delete")
         project.pulumi("cancel", "--yes")
-        assert receipts(project) <= project.uids().keys()
+        assert recorded(project) <= project.uids().keys()
         assert project.uids().items() >= seen.items()
         seen = project.uids()
-        cut_short += len(receipts(project)) < len(SIX)
+        cut_short += len(recorded(project)) < len(SIX)
     assert cut_short >= 3
 
     project.pulumi("refresh", "--yes", "--clear-pending-creates", "--skip-preview")
     project.up()
     before = start(project)
     assert project.uids().items() >= seen.items()
-    assert receipts(project) == project.uids().keys() and len(receipts(project)) == len(SIX)
+    assert recorded(project) == project.uids().keys() and len(recorded(project)) == len(SIX)
 
     # What was taken up again can still be changed, and is destroyed with the rest.
     sections["queues"]["team"]["quota"]["gpu"]["accelerators"] = 20
@@ -136,7 +150,8 @@ def test_an_update_killed_at_any_point_is_repaired(project):
     assert "pending operations" not in said(project.up())
     assert identities(project) == before
     project.destroy()
-    assert not project.jobs() and not receipts(project)
+    assert not project.jobs()
+    project.wait_for(lambda: not records(project), "the records to go with the stack")
 
 
 def test_runs_that_the_state_has_lost_are_neither_repeated_nor_forgotten(project):
@@ -160,7 +175,7 @@ def test_runs_that_the_state_has_lost_are_neither_repeated_nor_forgotten(project
     assert identities(project) == before
     assert runs(project).keys() == {*SIX, *waiting}
     assert all(len(runs(project)[name]) == 1 and runs(project)[name] != first[name] for name in waiting)
-    assert receipts(project) >= lost
+    assert recorded(project) >= lost
 
     # Destroyed before the repair, a lost run goes on, and can still be seen and stopped.
     (stray,) = lose_from_state(project, ["pytorch"])
@@ -170,7 +185,7 @@ def test_runs_that_the_state_has_lost_are_neither_repeated_nor_forgotten(project
     assert [each["run"] for each in status(project) if each["state"] == "running"] == [stray]
     project.trainstack("stop", "pytorch", "--yes")
     assert not project.jobs()
-    project.wait_for(lambda: not receipts(project), "the receipts to go with the ledger")
+    project.wait_for(lambda: not records(project), "the records to go with the stack")
 
 
 def test_a_targeted_update_harms_no_run(project):
@@ -180,12 +195,12 @@ def test_a_targeted_update_harms_no_run(project):
     before = start(project)
     write(project, run=2)
     write(project, ["extra"])
-    # A receipt without its job would lose the run.
-    project.up("--target", "**-receipt")
-    assert receipts(project) == project.uids().keys()
+    # A run that is claimed and then skipped must not count as submitted.
+    project.up("--target", "**-ledger")
+    assert recorded(project) == project.uids().keys()
     project.up("--target", "**::extra-*")
     assert identities(project) == before
-    assert receipts(project) == project.uids().keys() and len(project.uids()) == len(SIX) + 1
+    assert recorded(project) == project.uids().keys() and len(project.uids()) == len(SIX) + 1
     assert {each["state"] for each in status(project)} == {"running", "new"}
     project.up()
     assert len(project.uids()) == len(SIX) + 1 and not project.uids().keys() & before.keys()
@@ -218,7 +233,7 @@ def test_an_outage_changes_nothing_and_is_repaired(project, cluster, tmp_path):
     project.up()
     start(project)
     assert project.uids().items() >= seen.items()
-    assert receipts(project) == project.uids().keys() and len(receipts(project)) == len(SIX)
+    assert recorded(project) == project.uids().keys() and len(recorded(project)) == len(SIX)
 
 
 def test_the_wrong_cluster_is_never_touched(project, cluster, bare_cluster, tmp_path):

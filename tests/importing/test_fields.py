@@ -118,7 +118,26 @@ def test_what_follows_from_the_pool_is_left_out(files):
     worker["tolerations"] = [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
     result = imported(files, manifest)
     expected = {"kind": "mpi", "pool": "gpu", "nodes": 2, "image": "example.com/train:1"}
+    expected["original"] = {"kind": "MPIJob", "name": "train"}
     assert (keys(result.jobs[0]), result.added) == (expected | {"command": ["python", "train.py"]}, {})
+
+
+@pytest.mark.parametrize(
+    ("metadata", "status", "original", "warns"),
+    [
+        ({"namespace": "theirs"}, None, {"name": "train", "namespace": "theirs"}, False),
+        ({"namespace": "<NAMESPACE>"}, None, {"name": "train"}, False),
+        ({"uid": "a"}, {"active": 1}, {"name": "train"}, True),
+        ({"uid": "a"}, {"conditions": [{"type": "Complete", "status": "True"}]}, {"name": "train"}, False),
+    ],
+)
+def test_a_job_knows_its_original_which_is_no_part_of_its_runs_name(files, metadata, status, original, warns):
+    manifest = batch() | ({"status": status} if status else {})
+    manifest["metadata"] |= metadata
+    (job,) = imported(files, manifest).jobs
+    assert keys(job)["original"] == {"kind": "Job", **original}
+    assert [warning.code for warning in job.warnings] == ["held"] * warns
+    assert "original" not in files.run().form
 
 
 def test_placeholders_stay_for_preflight_to_name_and_do_not_block_the_next_import(files):

@@ -11,6 +11,19 @@ kind: ConfigMap
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+  labels:
+    trainstack/role: receipt
+    trainstack/stack: trainstack-dev
+  name: trainstack-dev-records
+  namespace: training
+data:
+  record: '{"format":2}'
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  annotations:
+    pulumi.com/patchFieldManager: trainstack
     trainstack/disposable: '{}'
     trainstack/owns: '{"PersistentVolumeClaim/shared": "b5b8", "Secret/hf-token": "", "ServiceAccount/benchmark": "", "ServiceAccount/trainer":
       ""}'
@@ -675,6 +688,7 @@ metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
     pulumi.com/skipAwait: 'true'
+    trainstack/owner: trainstack-dev
   name: shared
   namespace: training
 spec:
@@ -2370,81 +2384,3 @@ spec:
       - emptyDir:
           medium: Memory
         name: trainstack-shm
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: axolotl
-    trainstack/role: receipt
-    trainstack/run: axolotl-c88fbf34
-    trainstack/stack: trainstack-dev
-  name: axolotl-c88fbf34-receipt
-  namespace: training
-data:
-  record: '{"format":1,"run":"axolotl-c88fbf34","job":"axolotl","kind":"axolotl","content":"c88fbf34f3876bad","point":{},"parts":{"kind":"d2e8","pool":"79bd","image":"cd0a","env":"0b4e","mounts":"19eb","output":"b48e","preprocessArgs":"7fc9","/job/qlora.yaml":"be56","env.HF_TOKEN":"af48"},"uses":{"pools/lab":"5a44","volumes/training-runs":"7423","volumes/training-data":"7423","volumes/hf-cache":"7423","secrets/hf-token":"fcbc"},"pool":"lab","nodes":1,"accelerators":2,"hourly_cost":null,"directory":"/workspace/data/training-runs/dev/axolotl-c88fbf34","tensorboard":true}'
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: bart-squad
-    trainstack/role: receipt
-    trainstack/run: bart-squad-e0c75948
-    trainstack/stack: trainstack-dev
-  name: bart-squad-e0c75948-receipt
-  namespace: training
-data:
-  record: '{"format":1,"run":"bart-squad-e0c75948","job":"bart-squad","kind":"mpi","content":"e0c75948be8451ee","point":{},"parts":{"kind":"6258","pool":"d034","nodes":"d473","cpu":"f326","memory":"0252","hugepages":"185f","image":"54d0","command":"a83c","env":"63e3","mounts":"0bc7","output":"86b6","launcher":"52fd","/job/train.sh":"a106","env.LEAD_NODE":"ce3e","env.XLA_FLAGS":"6d04","env.TF_XLA_FLAGS":"5613","env.NCCL_DEBUG":"06cb"},"uses":{"pools/a100":"590a","pools/cpu":"e3c6","volumes/shared":"cb73"},"pool":"a100","nodes":2,"accelerators":16,"hourly_cost":54.8942,"directory":"/fsx/runs/dev/bart-squad-e0c75948","tensorboard":false}'
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: llama-gpu
-    trainstack/role: receipt
-    trainstack/run: llama-gpu-b2312f69
-    trainstack/stack: trainstack-dev
-  name: llama-gpu-b2312f69-receipt
-  namespace: training
-data:
-  record: '{"format":1,"run":"llama-gpu-b2312f69","job":"llama-gpu","kind":"pytorch","content":"b2312f69586e6206","point":{},"parts":{"kind":"81f5","pool":"d034","nodes":"d473","image":"5159","command":"a83c","env":"e45d","mounts":"fdce","output":"86b6","serviceAccount":"ebe0","capabilities":"a062","require":"bc50","prefer":"4d3c","priority":"46a7","/job/config.yaml":"fd79","/job/train.sh":"234e","env.TORCH_NCCL_ASYNC_ERROR_HANDLING":"3915","env.CUDA_DEVICE_MAX_CONNECTIONS":"3915"},"uses":{"pools/a100":"590a","priorities/training-priority":"fcbc","serviceAccounts/trainer":"fcbc","volumes/shared":"cb73","volumes/ebs":"7423","volumes/hyperpod-logs":"7423"},"pool":"a100","nodes":2,"accelerators":16,"hourly_cost":54.8942,"directory":"/fsx/runs/dev/llama-gpu-b2312f69","tensorboard":false}'
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: llama-trainium
-    trainstack/role: receipt
-    trainstack/run: llama-trainium-51e38b79
-    trainstack/stack: trainstack-dev
-  name: llama-trainium-51e38b79-receipt
-  namespace: training
-data:
-  record: '{"format":1,"run":"llama-trainium-51e38b79","job":"llama-trainium","kind":"pytorch","content":"51e38b79ee6744d2","point":{},"parts":{"kind":"81f5","pool":"9b99","nodes":"d473","image":"d06e","command":"fa49","args":"80bb","env":"2ab7","mounts":"0bc7","output":"86b6","capabilities":"a062","/job/config.yaml":"cdad","env.NEURON_COMPILE_CACHE_URL":"c665","env.MALLOC_ARENA_MAX":"bbfe"},"uses":{"pools/trainium":"1cb9","volumes/shared":"cb73"},"pool":"trainium","nodes":2,"accelerators":32,"hourly_cost":43.0,"directory":"/fsx/runs/dev/llama-trainium-51e38b79","tensorboard":false}'
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: maskrcnn
-    trainstack/role: receipt
-    trainstack/run: maskrcnn-dce76edc
-    trainstack/stack: trainstack-dev
-  name: maskrcnn-dce76edc-receipt
-  namespace: training
-data:
-  record: '{"format":1,"run":"maskrcnn-dce76edc","job":"maskrcnn","kind":"mpi","content":"dce76edc82a04f80","point":{},"parts":{"kind":"6258","pool":"d034","nodes":"d473","image":"a983","command":"a83c","env":"8af8","mounts":"8a14","output":"86b6","priority":"46a7","launcher":"59bd","/job/train.sh":"1808","env.HOROVOD_AUTOTUNE":"3915","env.NCCL_DEBUG":"06cb","env.TF_DEVICE_MIN_SYS_MEMORY_IN_MB":"f36a","env.TF_CPP_MIN_LOG_LEVEL":"cc11"},"uses":{"pools/a100":"590a","priorities/training-priority":"fcbc","volumes/shared":"cb73","volumes/ebs":"7423"},"pool":"a100","nodes":2,"accelerators":16,"hourly_cost":54.8942,"directory":"/fsx/runs/dev/maskrcnn-dce76edc","tensorboard":false}'
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: ssiog
-    trainstack/role: receipt
-    trainstack/run: ssiog-6d3c55c5
-    trainstack/stack: trainstack-dev
-  name: ssiog-6d3c55c5-receipt
-  namespace: training
-data:
-  record: '{"format":1,"run":"ssiog-6d3c55c5","job":"ssiog","kind":"storage-benchmark","content":"6d3c55c5dbfa122c","point":{},"parts":{"kind":"1522","pool":"c4fc","nodes":"d473","image":"e9ca","env":"8e1a","mounts":"d9a8","output":"461b","serviceAccount":"7f46","privileged":"b5be","hostNetwork":"b5be","benchmark":"20bd","env.POD_NAME":"4f2d"},"uses":{"pools/cpu":"e3c6","serviceAccounts/benchmark":"fcbc","volumes/benchmark-inputs":"7423","volumes/benchmark-results":"7423"},"pool":"cpu","nodes":2,"accelerators":0,"hourly_cost":0.777,"directory":"/mnt/benchmark-output/dev/ssiog-6d3c55c5","tensorboard":false}'

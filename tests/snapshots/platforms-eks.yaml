@@ -11,6 +11,19 @@ kind: ConfigMap
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+  labels:
+    trainstack/role: receipt
+    trainstack/stack: platforms-eks
+  name: platforms-eks-records
+  namespace: eks
+data:
+  record: '{"format":2}'
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  annotations:
+    pulumi.com/patchFieldManager: trainstack
     trainstack/disposable: '{}'
     trainstack/owns: '{"PersistentVolumeClaim/corpus": "a73f", "PersistentVolumeClaim/exports": "401a", "PersistentVolumeClaim/homes":
       "c3b1", "PersistentVolumeClaim/lustre": "49e7", "ServiceAccount/trainer": ""}'
@@ -398,6 +411,7 @@ metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
     pulumi.com/skipAwait: 'true'
+    trainstack/owner: platforms-eks
   name: corpus
   namespace: eks
 spec:
@@ -444,6 +458,7 @@ metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
     pulumi.com/skipAwait: 'true'
+    trainstack/owner: platforms-eks
   name: exports
   namespace: eks
 spec:
@@ -482,6 +497,7 @@ metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
     pulumi.com/skipAwait: 'true'
+    trainstack/owner: platforms-eks
   name: homes
   namespace: eks
 spec:
@@ -526,6 +542,7 @@ metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
     pulumi.com/skipAwait: 'true'
+    trainstack/owner: platforms-eks
   name: lustre
   namespace: eks
 spec:
@@ -702,16 +719,3 @@ spec:
       - emptyDir:
           medium: Memory
         name: trainstack-shm
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: all-volumes
-    trainstack/role: receipt
-    trainstack/run: all-volumes-96f52b78
-    trainstack/stack: platforms-eks
-  name: all-volumes-96f52b78-receipt
-  namespace: eks
-data:
-  record: '{"format":1,"run":"all-volumes-96f52b78","job":"all-volumes","kind":"batch","content":"96f52b784da7e79b","point":{},"parts":{"kind":"6532","pool":"e7cb","image":"85a1","mounts":"24e3","output":"92f5","serviceAccount":"ebe0"},"uses":{"pools/block":"1d90","serviceAccounts/trainer":"fcbc","volumes/lustre":"d524","volumes/homes":"6555","volumes/corpus":"b7cd","volumes/exports":"212a","volumes/theirs":"8a5c","volumes/fast":"7423"},"pool":"block","nodes":1,"accelerators":8,"hourly_cost":63.296,"directory":"/lustre/eks/all-volumes-96f52b78","tensorboard":false}'

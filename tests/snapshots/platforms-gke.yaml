@@ -11,6 +11,19 @@ kind: ConfigMap
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+  labels:
+    trainstack/role: receipt
+    trainstack/stack: platforms-gke
+  name: platforms-gke-records
+  namespace: gke
+data:
+  record: '{"format":2}'
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  annotations:
+    pulumi.com/patchFieldManager: trainstack
     trainstack/disposable: '{}'
     trainstack/owns: '{"PersistentVolumeClaim/checkpoints": "170b", "PersistentVolumeClaim/homes": "a871", "ServiceAccount/trainer":
       ""}'
@@ -144,6 +157,7 @@ metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
     pulumi.com/skipAwait: 'true'
+    trainstack/owner: platforms-gke
   name: checkpoints
   namespace: gke
 spec:
@@ -185,6 +199,7 @@ metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
     pulumi.com/skipAwait: 'true'
+    trainstack/owner: platforms-gke
   name: homes
   namespace: gke
 spec:
@@ -491,29 +506,3 @@ spec:
       - emptyDir:
           medium: Memory
         name: trainstack-shm
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: all-volumes
-    trainstack/role: receipt
-    trainstack/run: all-volumes-9e889293
-    trainstack/stack: platforms-gke
-  name: all-volumes-9e889293-receipt
-  namespace: gke
-data:
-  record: '{"format":1,"run":"all-volumes-9e889293","job":"all-volumes","kind":"batch","content":"9e88929369c04b63","point":{},"parts":{"kind":"6532","pool":"32cf","image":"85a1","mounts":"f77f","output":"0148","serviceAccount":"ebe0"},"uses":{"pools/flex":"f9ec","serviceAccounts/trainer":"fcbc","volumes/corpus":"7423","volumes/checkpoints":"9543","volumes/homes":"6555"},"pool":"flex","nodes":1,"accelerators":8,"hourly_cost":88.49,"directory":"/checkpoints/gke/all-volumes-9e889293","tensorboard":false}'
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: host-network
-    trainstack/role: receipt
-    trainstack/run: host-network-2b76c01a
-    trainstack/stack: platforms-gke
-  name: host-network-2b76c01a-receipt
-  namespace: gke
-data:
-  record: '{"format":1,"run":"host-network-2b76c01a","job":"host-network","kind":"batch","content":"2b76c01ab08883d2","point":{},"parts":{"kind":"6532","pool":"c4fc","image":"85a1","mounts":"4fbd","output":"0148","serviceAccount":"ebe0","hostNetwork":"b5be"},"uses":{"pools/cpu":"c04d","serviceAccounts/trainer":"fcbc","volumes/checkpoints":"9543"},"pool":"cpu","nodes":1,"accelerators":0,"hourly_cost":0.0614,"directory":"/checkpoints/gke/host-network-2b76c01a","tensorboard":false}'

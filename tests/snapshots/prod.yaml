@@ -11,6 +11,19 @@ kind: ConfigMap
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+  labels:
+    trainstack/role: receipt
+    trainstack/stack: trainstack-prod
+  name: trainstack-prod-records
+  namespace: training
+data:
+  record: '{"format":2}'
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  annotations:
+    pulumi.com/patchFieldManager: trainstack
     trainstack/disposable: '{}'
     trainstack/owns: '{"LocalQueue/pretraining": "", "LocalQueue/research": "", "PersistentVolumeClaim/shared": "b977", "ServiceAccount/trainer":
       ""}'
@@ -876,6 +889,7 @@ metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
     pulumi.com/skipAwait: 'true'
+    trainstack/owner: trainstack-prod
   name: shared
   namespace: training
 spec:
@@ -1627,29 +1641,3 @@ spec:
     cleanPodPolicy: Running
   slotsPerWorker: 8
   sshAuthMountPath: /root/.ssh
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: llama-trainium
-    trainstack/role: receipt
-    trainstack/run: llama-trainium-0fb09173
-    trainstack/stack: trainstack-prod
-  name: llama-trainium-0fb09173-receipt
-  namespace: training
-data:
-  record: '{"format":1,"run":"llama-trainium-0fb09173","job":"llama-trainium","kind":"pytorch","content":"8faf0d83a542d42d","point":{},"parts":{"kind":"81f5","pool":"9b99","nodes":"4b22","image":"b82c","command":"fa49","args":"80bb","env":"2ab7","mounts":"0bc7","output":"86b6","capabilities":"a062","priority":"46a7","queue":"be72","/job/config.yaml":"cdad","env.NEURON_COMPILE_CACHE_URL":"c665","env.MALLOC_ARENA_MAX":"bbfe"},"uses":{"pools/trainium":"61f3","priorities/training-priority":"fcbc","queues/pretraining":"fcbc","volumes/shared":"cb73"},"pool":"trainium","nodes":4,"accelerators":64,"hourly_cost":86.0,"directory":"/fsx/runs/prod/llama-trainium-0fb09173","tensorboard":false}'
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: nccl-test
-    trainstack/role: receipt
-    trainstack/run: nccl-test-56984804
-    trainstack/stack: trainstack-prod
-  name: nccl-test-56984804-receipt
-  namespace: training
-data:
-  record: '{"format":1,"run":"nccl-test-56984804","job":"nccl-test","kind":"nccl-test","content":"8e0c26d3486cb332","point":{},"parts":{"kind":"59d7","pool":"2368","image":"c0c8","queue":"be72"},"uses":{"pools/h100":"4d36","queues/pretraining":"fcbc"},"pool":"h100","nodes":4,"accelerators":32,"hourly_cost":220.16,"directory":null,"tensorboard":false}'

@@ -11,6 +11,19 @@ kind: ConfigMap
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+  labels:
+    trainstack/role: receipt
+    trainstack/stack: trainstack-staging
+  name: trainstack-staging-records
+  namespace: training-staging
+data:
+  record: '{"format":2}'
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  annotations:
+    pulumi.com/patchFieldManager: trainstack
     trainstack/disposable: '{}'
     trainstack/owns: '{"LocalQueue/research": "", "PersistentVolumeClaim/shared": "b977", "ServiceAccount/trainer": ""}'
   labels:
@@ -873,6 +886,7 @@ metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
     pulumi.com/skipAwait: 'true'
+    trainstack/owner: trainstack-staging
   name: shared
   namespace: training-staging
 spec:
@@ -1552,29 +1566,3 @@ spec:
     cleanPodPolicy: Running
   slotsPerWorker: 8
   sshAuthMountPath: /root/.ssh
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: llama-trainium
-    trainstack/role: receipt
-    trainstack/run: llama-trainium-8faf0d83
-    trainstack/stack: trainstack-staging
-  name: llama-trainium-8faf0d83-receipt
-  namespace: training-staging
-data:
-  record: '{"format":1,"run":"llama-trainium-8faf0d83","job":"llama-trainium","kind":"pytorch","content":"8faf0d83a542d42d","point":{},"parts":{"kind":"81f5","pool":"9b99","nodes":"d473","image":"b82c","command":"fa49","args":"80bb","env":"2ab7","mounts":"0bc7","output":"86b6","capabilities":"a062","/job/config.yaml":"cdad","env.NEURON_COMPILE_CACHE_URL":"c665","env.MALLOC_ARENA_MAX":"bbfe"},"uses":{"pools/trainium":"fefc","queues/research":"fcbc","volumes/shared":"cb73"},"pool":"trainium","nodes":2,"accelerators":32,"hourly_cost":43.0,"directory":"/fsx/runs/staging/llama-trainium-8faf0d83","tensorboard":false}'
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: nccl-test
-    trainstack/role: receipt
-    trainstack/run: nccl-test-8e0c26d3
-    trainstack/stack: trainstack-staging
-  name: nccl-test-8e0c26d3-receipt
-  namespace: training-staging
-data:
-  record: '{"format":1,"run":"nccl-test-8e0c26d3","job":"nccl-test","kind":"nccl-test","content":"8e0c26d3486cb332","point":{},"parts":{"kind":"59d7","pool":"2368","image":"c0c8"},"uses":{"pools/h100":"afec","queues/research":"fcbc"},"pool":"h100","nodes":2,"accelerators":16,"hourly_cost":110.08,"directory":null,"tensorboard":false}'

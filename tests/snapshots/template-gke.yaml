@@ -11,6 +11,19 @@ kind: ConfigMap
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+  labels:
+    trainstack/role: receipt
+    trainstack/stack: demo-dev
+  name: demo-dev-records
+  namespace: training
+data:
+  record: '{"format":2}'
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  annotations:
+    pulumi.com/patchFieldManager: trainstack
     trainstack/disposable: '{}'
     trainstack/owns: '{}'
   labels:
@@ -278,16 +291,3 @@ spec:
   runPolicy:
     backoffLimit: 7
     cleanPodPolicy: Running
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  labels:
-    trainstack/job: hello
-    trainstack/role: receipt
-    trainstack/run: hello-a2634d3c
-    trainstack/stack: demo-dev
-  name: hello-a2634d3c-receipt
-  namespace: training
-data:
-  record: '{"format":1,"run":"hello-a2634d3c","job":"hello","kind":"pytorch","content":"a2634d3c4cc9e247","point":{},"parts":{"kind":"81f5","pool":"24ca","nodes":"d473","image":"0a95","command":"42d7","mounts":"573b","output":"e271","/job/train.py":"5323"},"uses":{"pools/gpu":"72ff","volumes/runs":"7423"},"pool":"gpu","nodes":2,"accelerators":2,"hourly_cost":1.7072,"directory":"/runs/dev/hello-a2634d3c","tensorboard":false}'

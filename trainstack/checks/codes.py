@@ -131,12 +131,15 @@ GROUPS: dict[str, dict[str, Code]] = {
     "Runs in the cluster (`pulumi preview` and `up`)": {
         "held": _warning("A run or a removal waits for another run to end."),
         "stops-run": _warning("This update stops an active run, as `onEdit: restart` allows."),
+        "withdrawn": _warning("This update deletes runs that have not started. They come back with their files."),
         "gone": _warning("A run has left the cluster, and is not submitted again."),
+        "other-state": _warning("The cluster has the stack, or runs of it, that Pulumi's state does not have."),
         "renamed": _warning("A renamed job trains again what it has trained."),
         "in-use": _error("An active run relies on something that is changed or removed."),
         "deletes-data": _error("Taking over what was deployed as disposable would delete it."),
         "handed-over": _warning("Marking the stack's own object as existing deletes it."),
         "claim-changed": _error("A claim's class, access or source is changed."),
+        "foreign": _error("An object of this name exists, and the stack did not make it."),
         "shared-name": _error("Another stack has an object of this name in the namespace."),
     },
 }

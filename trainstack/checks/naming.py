@@ -13,6 +13,7 @@ from trainstack.spec.containers import SecretRef
 from trainstack.spec.stack import JobFolder, Stack
 from trainstack.spec.written import holders, mounted, step_paths
 from trainstack.volumes import VOLUMES
+from trainstack.workloads import WORKLOADS
 
 _LONGEST = 63
 _ANNOTATION_BYTES = 250_000  # of Kubernetes' 256 KiB, the rest being trainstack's own
@@ -54,6 +55,9 @@ def references(job: JobFolder, stack: Stack) -> Findings:
             fix = f"name its key .dockerconfigjson, and give trainstack:secrets.{name} the type of that name"
             message = f"{name} is {secret.type}, and the kubelet reads only kubernetes.io/dockerconfigjson"
             yield Finding("pull-secret", ("pullSecrets", index), message, fix=fix)
+    if spec.original and spec.original.kind not in (kinds := [workload.kind for workload in WORKLOADS]):
+        fix = suggest(spec.original.kind, kinds)
+        yield Finding("unknown-name", ("original", "kind"), "is no kind that a job can be imported from", fix=fix)
     if spec.resume and not spec.output:
         edit = f"add the output that {spec.resume} had, or remove resume"
         yield Finding("resume", ("resume",), "there is no output in which to find that run's directory", edit)

@@ -60,7 +60,7 @@ def _live(plan: "Plan", offline: list[Problem]) -> list[Problem]:
     from trainstack.kube import Unreachable
     from trainstack.live.compare import compare
     from trainstack.render import render
-    from trainstack.runs.observe import connect
+    from trainstack.runs.connect import connect
 
     try:
         kube = connect(plan.site)

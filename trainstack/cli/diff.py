@@ -45,11 +45,11 @@ def diff(
     check_format(markdown, as_json)
 
     from trainstack.diff import report
-    from trainstack.diff.redact import scrubbed
     from trainstack.diff.summary import Summary
     from trainstack.plan.stack import plan_stack
     from trainstack.promotion.compare import compare
     from trainstack.promotion.report import of_comparison
+    from trainstack.spec.redact import scrubbed
 
     name = stack_name(cwd, target or stack)
     # Pulumi may need the organization too.

@@ -112,6 +112,8 @@ def _print(result: "Import", problems: list[Problem], dry_run: bool) -> None:
     lost = sum(it.verdict == "not carried over" for job in result.jobs for it in job.differences)
     summary = f"{counted(len(result.jobs), 'job')}, {sum(job.patched for job in result.jobs)} with a patch"
     summary += f"; {counted(lost, 'field')} not carried over" if lost else ""
+    if any("\noriginal:" in job.text for job in result.jobs):
+        print("While an original is still active in the cluster, `pulumi up` holds the job that was imported from it.")
     if dry_run:
         print(f"Would import {summary}. Nothing was written.")
     else:

@@ -12,8 +12,8 @@ from trainstack.cli.options import CwdOption, StackOption, stack_name
 from trainstack.problems import Failure
 
 if TYPE_CHECKING:
-    from trainstack.runs.logs import Source
-    from trainstack.runs.report import Standing
+    from trainstack.status.logs import Source
+    from trainstack.status.report import Standing
 
 _MOST_FOLLOWED = 64
 
@@ -35,31 +35,43 @@ def logs(
 
     Example: trainstack logs bart-squad -f --rank 0
     """
-    from trainstack.kube import collection
-    from trainstack.runs.logs import sources
-    from trainstack.runs.observe import connect
-    from trainstack.runs.report import named, standings
-    from trainstack.runs.watch import looks, tolerant_plan
+    from trainstack.kube import Rejected, Unreachable, collection
+    from trainstack.status.logs import Position, is_running, sources
+    from trainstack.status.report import named, standings
+    from trainstack.status.watch import Watch, tolerant_plan
 
     plan = tolerant_plan(cwd, stack_name(cwd, stack))
-    kube, pods = connect(plan.site), collection("v1", "Pod", plan.site.namespace)
-    query = ({"follow": "true"} if follow else {}) | ({} if tail is None else {"tailLines": str(tail)})
+    watch, pods = Watch(plan, job), collection("v1", "Pod", plan.site.namespace)
     readers: dict[Source, threading.Thread] = {}
-    failures: list[str] = []
+    positions: dict[Source, Position] = {}
+    failures: dict[Source, Failure] = {}
     closed = threading.Event()
 
     def read(source: "Source", prefix: str) -> None:
+        position = positions.setdefault(source, Position())
+        query = {"container": source.container, "timestamps": "true"} | ({"follow": "true"} if follow else {})
+        query |= {"sinceTime": position.second} if position.second else {} if tail is None else {"tailLines": str(tail)}
         try:
-            for line in kube.lines(f"{pods}/{source.pod}/log", container=source.container, **query):
+            for line in position.unseen(watch.kube.lines(f"{pods}/{source.pod}/log", **query)):
                 sys.stdout.write(f"{prefix}{line}\n")
                 sys.stdout.flush()
+            failures.pop(source, None)
         except Failure as failure:
-            failures.append(f"cannot read {source.container} of pod {source.pod}: {failure.message}")
+            failures[source] = failure
         except BrokenPipeError:
             closed.set()
 
+    def is_due(source: "Source") -> bool:
+        """A connection also ends when the API server restarts, or a proxy finds it idle."""
+        if source not in readers or readers[source].is_alive():
+            return source not in readers
+        failure = failures.get(source)
+        passing = isinstance(failure, Unreachable) or (isinstance(failure, Rejected) and failure.status >= 500)
+        return passing if failure else source in unfinished
+
     said = None
-    for observed in looks(kube, plan):
+    unfinished: set[Source] = set()  # those whose container was running when they were last connected to
+    for observed in watch:
         runs = _speaking(named(standings(plan, observed), job))
         found = [
             source
@@ -69,14 +81,15 @@ def logs(
         ]
         if follow and len(found) > _MOST_FOLLOWED:
             raise Failure(f"{job} has {len(found)} pods to follow", "name one run, or one pod with --rank")
-        for source in found:
-            if source not in readers:
-                ranked = rank is None and source.rank is not None and observed.runs[source.run].completions > 1
-                label = " ".join([source.run] * (len(runs) > 1) + [f"rank {source.rank}"] * ranked)
-                readers[source] = threading.Thread(target=read, args=(source, label and f"[{label}] "), daemon=True)
-                readers[source].start()
-                if not follow:
-                    readers[source].join()
+        for source in filter(is_due, found):
+            run = observed.runs[source.run]
+            (unfinished.add if is_running(run, source) else unfinished.discard)(source)
+            ranked = rank is None and source.rank is not None and run.completions > 1
+            label = " ".join([source.run] * (len(runs) > 1) + [f"rank {source.rank}"] * ranked)
+            readers[source] = threading.Thread(target=read, args=(source, label and f"[{label}] "), daemon=True)
+            readers[source].start()
+            if not follow:
+                readers[source].join()
         simulated = failures and plan.site.platform == "local"
         if not follow or simulated or closed.is_set() or not any(each.active for each in runs):
             break
@@ -90,8 +103,9 @@ def logs(
     if not readers:
         raise _silence(runs[0])
     if failures:
+        lines = (f"cannot read {it.container} of pod {it.pod}: {failure.message}" for it, failure in failures.items())
         local = "the embedded cluster executes no containers, so its pods have no logs"
-        raise Failure("\n".join(failures), local if plan.site.platform == "local" else "")
+        raise Failure("\n".join(lines), local if plan.site.platform == "local" else "")
 
 
 def _speaking(shown: Sequence["Standing"]) -> list["Standing"]:

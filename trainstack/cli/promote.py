@@ -11,7 +11,7 @@ from trainstack.problems import Failure, errors
 
 if TYPE_CHECKING:
     from trainstack.plan.stack import Plan
-    from trainstack.runs.state import Observed
+    from trainstack.runs.observed import Observed
 
 
 def promote(
@@ -35,10 +35,10 @@ def promote(
         raise typer.BadParameter("--from and --to are the same stack")
     check_format(markdown, as_json)
 
-    from trainstack.diff.redact import scrubbed
     from trainstack.diff.summary import Summary
     from trainstack.promotion import promote as promotion
     from trainstack.promotion.report import of_promotion
+    from trainstack.spec.redact import scrubbed
 
     loaded = []
     try:
@@ -58,10 +58,11 @@ def promote(
 
 
 def _observe(plan: "Plan") -> "Observed":
-    from trainstack.runs.observe import connect, observe
+    from trainstack.runs.connect import connect
+    from trainstack.runs.observe import observe
 
     try:
-        return observe(connect(plan.site), plan.site)
+        return observe(connect(plan.site), plan, history=plan.stack.jobs)
     except Failure as failure:
         message = f"the target requires a success in {plan.stack.name}, and that is unknown: {failure.message}"
         raise Failure(message, failure.fix) from failure

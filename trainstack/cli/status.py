@@ -18,7 +18,7 @@ from trainstack.spec.quantities import show_seconds
 from trainstack.wording import counted, dollars
 
 if TYPE_CHECKING:
-    from trainstack.runs.report import Standing
+    from trainstack.status.report import Standing
 
 _HEADER = ("JOB", "RUN", "STATE", "READY", "AGE", "GPU-HOURS", "COST")
 
@@ -38,16 +38,15 @@ def status(
 
     Example: trainstack status bart-squad --wait -s prod
     """
-    from trainstack.runs.observe import connect
-    from trainstack.runs.report import named, standings, unsuccessful
-    from trainstack.runs.watch import looks, tolerant_plan
+    from trainstack.status.report import named, standings, unsuccessful
+    from trainstack.status.watch import Watch, tolerant_plan
 
     plan = tolerant_plan(cwd, stack_name(cwd, stack))
     if mistakes := errors(plan.problems):
         check = f"`trainstack check -s {plan.stack.name}`"
         print(f"warning: {mistakes[0].file} has errors, so runs may be missing here; see {check}", file=sys.stderr)
     before = None
-    for observed in looks(connect(plan.site), plan):
+    for observed in Watch(plan, job, past):
         shown = named(standings(plan, observed), job, past)
         done = not any(each.active for each in shown) if wait else not watch
         now = [replace(each, accelerator_hours=0, cost=0) for each in shown]
@@ -79,11 +78,14 @@ def _print(shown: Sequence["Standing"], now: datetime, each_run: bool) -> None:
     reasons: dict[tuple[str, ...], list[Standing]] = {}
     for each in shown:
         if each.reason:
-            reasons.setdefault((each.run if each_run else each.job, each.state, each.reason.code), []).append(each)
+            # Asked for by name, a job's runs share a paragraph only if it would read the same for each.
+            message = each.reason.message.replace(each.run, "") if each_run else ""
+            reasons.setdefault((each.job, _state(each), each.reason.code, message), []).append(each)
     for first, *others in reasons.values():
         if first.reason:
             more = f" (and {len(others)} more)" if others else ""
-            print(f"\n{first.run}{more}  {first.state}  {first.reason.message}\n    next: {first.reason.next}")
+            advice = first.reason.next and f"\n    next: {first.reason.next}"
+            print(f"\n{first.run}{more}  {_state(first)}  {first.reason.message}{advice}")
 
 
 def _row(runs: Sequence["Standing"], now: datetime) -> tuple[str, ...]:

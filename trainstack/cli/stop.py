@@ -1,21 +1,13 @@
 """`trainstack stop`."""
 
-import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from trainstack import names
 from trainstack.cli.options import CwdOption, StackOption, stack_name
 from trainstack.problems import Failure
 from trainstack.wording import counted
-
-if TYPE_CHECKING:
-    from trainstack.kube import Kube
-    from trainstack.plan.site import Site
-
-_PATIENCE_SECONDS = 120
 
 
 def stop(
@@ -29,36 +21,39 @@ def stop(
     Example: trainstack stop bart-squad -s prod
     """
     from trainstack.kube import Rejected
+    from trainstack.runs import removal
     from trainstack.runs.decide import decide
-    from trainstack.runs.ledger import delete_run, remember
     from trainstack.runs.notices import going
-    from trainstack.runs.observe import connect
-    from trainstack.runs.report import named, standings
-    from trainstack.runs.watch import looks, tolerant_plan
+    from trainstack.runs.store import Store, cannot_write
+    from trainstack.status.report import named, standings
+    from trainstack.status.watch import Watch, tolerant_plan
 
     plan = tolerant_plan(cwd, stack_name(cwd, stack))
-    site, kube = plan.site, connect(plan.site)
-    observed = next(looks(kube, plan))
+    watch = Watch(plan, job)
+    site, kube, observed = plan.site, watch.kube, watch.look()
     chosen = [each.run for each in named(standings(plan, observed), job) if each.active]
     if chosen and not yes:
         print(*(going(observed.runs[run], observed) for run in chosen), sep="\n")
         _ask(f"Stop {counted(len(chosen), 'run')} of stack {site.stack}, in context {kube.context}?")
         # One may have finished while the question stood.
-        observed = next(looks(kube, plan))
-    stopping = {run: seen for run in chosen if (seen := observed.runs.get(run)) and seen.active}
+        observed = watch.look()
+    stopping = {name: run for name in chosen if (run := observed.runs.get(name)) and run.active}
     if not stopping:
         states = sorted({each.state for each in named(standings(plan, observed), job)})
         print(f"Nothing to stop: {job} has no active run ({', '.join(states)}).")
         return
+    store = Store.of(kube, site, observed)
     try:
-        remember(kube, site, observed, stopping.values())
-        for run, seen in stopping.items():
-            delete_run(kube, site, seen)
-            print(f"Stopped {run}.", flush=True)
+        # Queued runs first, or they would be admitted on the quota of the others.
+        for run in sorted(stopping.values(), key=lambda run: run.phase != "queued"):
+            stopped = removal.remove(store, run, "stopped")
+            removal.remove_companions(kube, site, run.name)
+            print(f"Stopped {run.name}." if stopped else f"{run.name} had gone already.", flush=True)
     except Rejected as error:
-        fix = f"stopping needs the right to patch configmaps, and to delete jobs, in namespace {site.namespace}"
-        raise Failure(f"cannot stop {job}: {error.message}", fix) from error
-    _await_pods(kube, site, set(stopping))
+        raise cannot_write(error, f"cannot stop {job}") from error
+    if not removal.await_pods(kube, site, stopping):
+        print("Some pods are still shutting down, and may be writing to the output directory.")
+    watch.look()
 
     first, *others = stopping.values()
     if any(hold.reason != "after" and stopping.keys() >= set(hold.waits_for) for hold in decide(plan, observed).held):
@@ -77,16 +72,3 @@ def _ask(question: str) -> None:
     except typer.Abort:
         print()
     raise Failure("nothing was stopped", "answer y, or pass --yes")
-
-
-def _await_pods(kube: "Kube", site: "Site", runs: set[str]) -> None:
-    """A run that resumes one of these must not start while that is still saving a checkpoint."""
-    from trainstack.kube import collection
-
-    path, deadline = collection("v1", "Pod", site.namespace), time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        pods = kube.items(path, labelSelector=f"{names.STACK}={site.id}", metadata_only=True)
-        if not any(pod["metadata"]["labels"].get(names.RUN) in runs for pod in pods):
-            return
-        time.sleep(0.5)
-    print("Some pods are still shutting down, and may be writing to the output directory.")

@@ -6,11 +6,12 @@ from typing import Literal
 
 from trainstack import names
 from trainstack.diff import engine
-from trainstack.diff.engine import Step, name_in, type_in
+from trainstack.diff.engine import Step, type_in
 from trainstack.diff.live import owner, step_detail
 from trainstack.plan.stack import Plan
-from trainstack.runs.observe import connect, observe
-from trainstack.runs.state import Observed
+from trainstack.runs.connect import connect
+from trainstack.runs.observe import observe
+from trainstack.runs.observed import Observed
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def find_drift(plan: Plan, pulumi_stack: str) -> Drifted:
     kube = connect(plan.site)
     steps = engine.steps(plan.stack.directory, pulumi_stack, refresh=True)
     # Afterwards, so that a run that ends meanwhile counts as ended.
-    return Drifted(plan.stack.name, drift_in(steps, observe(kube, plan.site)))
+    return Drifted(plan.stack.name, drift_in(steps, observe(kube, plan)))
 
 
 def drift_in(steps: Sequence[Step], observed: Observed) -> list[Drift]:
@@ -42,7 +43,8 @@ def drift_in(steps: Sequence[Step], observed: Observed) -> list[Drift]:
             continue
         part = "" if owner(step) == (step.kind, step.name) else " ".join(owner(step))
         if type_in(step.parent).startswith("trainstack:jobs:"):
-            seen = observed.runs.get(name_in(step.parent))
+            # A companion has its run's name, or that and one more word.
+            seen = observed.runs.get(step.name) or observed.runs.get(step.name.rpartition("-")[0])
             # Kueue rewrites a job's placement when it admits it.
             queued = step.kind.endswith("Job") and names.QUEUE in step.old["metadata"].get("labels", {})
             if seen is None or not seen.active or queued:

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from trainstack.diff.redact import HIDDEN, variable
 from trainstack.diff.summary import JobAction, JobChange, Load, code
 from trainstack.diff.values import differing, phrase, scalar
 from trainstack.plan.identity import parts_of
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.runs.record import Record, record_of
+from trainstack.spec.redact import HIDDEN, variable
 from trainstack.wording import counted, some
 
 Form = dict[str, Any]

@@ -12,17 +12,18 @@ from trainstack.diff.summary import JobChange, Load, PartAction, PartChange, Sum
 from trainstack.diff.values import phrases, unified
 from trainstack.plan.stack import Plan
 from trainstack.problems import Failure, errors
+from trainstack.runs.connect import connect
 from trainstack.runs.decide import Decision, Held
-from trainstack.runs.observe import connect, observe, with_vanished
+from trainstack.runs.observe import observe
+from trainstack.runs.observed import Observed, ObservedRun
 from trainstack.runs.record import Record, record_of
 from trainstack.runs.review import review
-from trainstack.runs.state import Observed, Seen
 from trainstack.spec.quantities import show_seconds
 from trainstack.wording import some
 
 _BASIS = "From a Pulumi preview and the cluster's runs"
 # Codes of warnings that would only repeat a row of the table.
-_IN_THE_TABLE = ("held", "stops-run")
+_IN_THE_TABLE = ("held", "stops-run", "withdrawn")
 _KIND_OF_MODULE = {
     "pools": "pool",
     "storage": "volume",
@@ -37,7 +38,8 @@ _HOLDS_DATA = {"PersistentVolumeClaim": "volume", "Namespace": "namespace"}
 def preview(plan: Plan, pulumi_stack: str) -> Summary:
     if errors(plan.problems):
         return Summary(plan.stack.name, "From the files", problems=review(plan, None).problems)
-    observed = with_vanished(observe(connect(plan.site), plan.site), plan)
+    # With the jobs' history, to tell what an edit has changed.
+    observed = observe(connect(plan.site), plan, history=plan.stack.jobs)
     summary = of_runs(plan, observed)
     if errors(summary.problems):
         return summary  # the program would only refuse with the same
@@ -45,11 +47,7 @@ def preview(plan: Plan, pulumi_stack: str) -> Summary:
         steps = engine.steps(plan.stack.directory, pulumi_stack)
     except Failure as failure:
         return replace(summary, failure=str(failure))
-    # The program also knows which runs Pulumi's state has.
-    observed = with_vanished(
-        observed, plan, {step.name for step in steps if step.old and step.kind.endswith("Job") and step.custom}
-    )
-    return with_steps(of_runs(plan, observed), plan, observed, steps)
+    return with_steps(summary, plan, observed, steps)
 
 
 def of_runs(plan: Plan, observed: Observed) -> Summary:
@@ -74,23 +72,25 @@ def _job_changes(plan: Plan, observed: Observed, decision: Decision) -> Iterator
         return _state(observed.runs[record.run], observed)
 
     # A run that is still in the cluster is the one being replaced, even if a later one came and went.
-    history = sorted(observed.runs.values(), key=lambda seen: (seen.job is not None, seen.submitted))
+    history = sorted(observed.by_age, key=lambda seen: seen.job is not None)
     runs = [*decision.submit, *(held.run for held in decision.held)]
     waits = {held.run.name: _wait(held, observed) for held in decision.held}
-    yield from arriving(runs, Earlier((seen.record for seen in history), {}), plan.site, waits)
+    yield from arriving(
+        runs, Earlier((seen.record for seen in history if observed.was_submitted(seen.name)), {}), plan.site, waits
+    )
 
     renewed = {run.job.name for run in runs}
     awaited = {name for held in decision.held if held.reason == "replaces" for name in held.waits_for}
     active = [seen for seen in decision.remove if seen.active]
     done = (seen.record for seen in decision.remove if not seen.active and seen.record.job not in renewed)
-    spared = (seen.record for seen in decision.spare if seen.record.run not in awaited)
+    spared = (seen.record for seen in decision.deferred if seen.active and seen.name not in awaited)
     yield from leaving("stop", (seen.record for seen in active if seen.started), plan.site, state)
     yield from leaving("cancel", (seen.record for seen in active if not seen.started), plan.site, state)
     yield from leaving("spare", spared, plan.site, state)
     yield from leaving("remove", done, plan.site, state)
 
 
-def _state(seen: Seen, observed: Observed) -> str:
+def _state(seen: ObservedRun, observed: Observed) -> str:
     if seen.active and seen.started:
         state = f"running for {show_seconds((observed.now - seen.started).total_seconds())}"
     else:
@@ -100,7 +100,8 @@ def _state(seen: Seen, observed: Observed) -> str:
 
 def _wait(held: Held, observed: Observed) -> str:
     runs = (_state(observed.runs[name], observed) if name in observed.runs else code(name) for name in held.waits_for)
-    return f"waits for {some(runs, 2)}{' to succeed' if held.reason == 'after' else ''}"
+    until = {"after": " to succeed", "original": ", from which it was imported"}.get(held.reason, "")
+    return f"waits for {some(runs, 2)}{until}"
 
 
 def with_steps(summary: Summary, plan: Plan, observed: Observed, steps: Sequence[Step]) -> Summary:
@@ -128,7 +129,7 @@ def _is_of_run(step: Step) -> bool:
 
 def _raw_step(step: Step) -> str:
     title = f"{step.op} {step.type} {step.name}{' (stays in the cluster)' if step.retained and not step.new else ''}"
-    # A receipt, a simulated node or an operator's schema is of no interest, and long.
+    # A ledger, a simulated node or an operator's schema is of no interest, and long.
     brief = step.op == "create" and (step.kind == "Node" or owner(step)[0] in ("operator", "record"))
     return unified(title, step.old, {} if brief else step.new)
 

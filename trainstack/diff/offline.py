@@ -8,7 +8,6 @@ from typing import Any
 from trainstack import git
 from trainstack.checks.preflight import preflight
 from trainstack.diff.jobs import Earlier, arriving, leaving
-from trainstack.diff.redact import scrubbed
 from trainstack.diff.summary import JobChange, Load, PartAction, PartChange, Summary, code
 from trainstack.diff.values import differing, phrases, unified
 from trainstack.plan.identity import digest
@@ -19,6 +18,7 @@ from trainstack.spec.config import Project
 from trainstack.spec.environment import Environment
 from trainstack.spec.fields import Model
 from trainstack.spec.load import load_stack
+from trainstack.spec.redact import scrubbed
 from trainstack.spec.stack import JobFolder, Stack
 from trainstack.wording import some
 

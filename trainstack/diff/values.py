@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from trainstack.diff.redact import HIDDEN, redacted
 from trainstack.diff.summary import code
+from trainstack.spec.redact import HIDDEN, redacted
 
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 

@@ -5,9 +5,11 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from trainstack import names
 from trainstack.importer.additions import Additions, Entry, free_name
@@ -29,11 +31,13 @@ from trainstack.objects.runs import companion_manifests, job_manifest
 from trainstack.plan.site import Site
 from trainstack.problems import Failure, Problem, Refused, errors
 from trainstack.recipes import KINDS
+from trainstack.runs.progress import has_ended
 from trainstack.runs.record import record_of
 from trainstack.spec.config import Project
 from trainstack.spec.document import Document
 from trainstack.spec.environment import Environment
 from trainstack.spec.files import Files
+from trainstack.spec.job_file import Original
 from trainstack.spec.patch import leaves
 from trainstack.spec.scalars import as_pulumi_reads, as_typed
 
@@ -72,6 +76,7 @@ class Import:
 def plan_import(project: Project, stack: str, sources: Sequence[Source], name: str | None) -> Import:
     additions = Additions(project.config(stack), stack)
     read = [typed(source) for source in sources]
+    statuses = {source: raw.body.get("status") for raw, (source, _) in zip(sources, read, strict=True)}
     skipped = {source: why for source, _ in read if source.is_job and (why := _why_skipped(source))}
     jobs = {source: found for source, found in read if source.is_job and source not in skipped}
     for source, found in jobs.items():
@@ -100,6 +105,7 @@ def plan_import(project: Project, stack: str, sources: Sequence[Source], name: s
         for draft, found in zip(drafts.values(), jobs.values(), strict=True)
     ]
     for job, source in zip(imported, jobs, strict=True):
+        job.warnings.extend(_still_active(source, statuses[source]))
         if fields := from_the_server(source.body):
             reason = "the status, and all else that the API server added"
             job.differences.append(Difference("", "metadata", ", ".join(fields), None, "left out", reason))
@@ -143,12 +149,14 @@ def _verified(draft: Draft, site: Site, faults: set[str], heading: list[str], wa
     """Reads the job back from its text, renders it as the program would, and compares that with the manifest."""
     # Not through `trainstack render`, which stops at a job that preflight refuses.
     source = draft.source
+    if original := _original(source, site):
+        draft.keys["original"] = original
     heading = [*heading, f"Imported from {source} in {Path(source.document.file).name}."]
     written = Document(draft.name, job_text(draft.keys, heading)).parse(as_typed)
     spec, own_faults = usable(KINDS[draft.keys["kind"]], written)
     run, site = planned(draft, spec, site)
     companions = companion_manifests(run, site)
-    rendered = job_manifest(run, record_of(run, site).to_json(), site)
+    rendered = job_manifest(run, record_of(run, site).to_annotation(), site)
 
     def in_input(kind: str, name: str | None) -> Manifest | None:
         found = draft.bundle.find(source, kind, name)
@@ -162,9 +170,32 @@ def _verified(draft: Draft, site: Site, faults: set[str], heading: list[str], wa
     differences = compare(Context(source.body, before, after, run, draft.addresses, faults | own_faults))
     lost = [it for it in differences if it.verdict == UNEXPLAINED[0]]
     heading += [f"TODO not carried over: {it.place}: {it.before}" for it in lost if it.before is not None]
-    text, warnings = job_text(draft.keys, heading), [*warnings, *_old_names(draft), *_missing_maps(draft)]
+    text, warnings = (
+        job_text(draft.keys, heading),
+        [*warnings, *_old_names(draft), *_missing_maps(draft)],
+    )
     objects = [*companions, rendered]
     return ImportedJob(draft.name, source, text, draft.files, "patch" in draft.keys, objects, differences, warnings)
+
+
+def _original(source: Source, site: Site) -> Manifest | None:
+    """How the cluster would know the manifest's object. None if its name is generated, or a placeholder."""
+    namespace = source.metadata.get("namespace")
+    for place in ({} if namespace in (None, site.namespace) else {"namespace": namespace}, {}):
+        with suppress(ValidationError):
+            original = Original.model_validate({"kind": source.kind, "name": source.name, **place})
+            return original.model_dump(exclude_none=True)
+    return None
+
+
+def _still_active(source: Source, status: object) -> Iterator[Problem]:
+    # The status has not been checked against any schema.
+    with suppress(TypeError, LookupError, AttributeError):
+        if has_ended({"status": status}):
+            return
+    if "uid" in source.metadata:
+        message = f"{source.kind} {source.name} has not ended, so the new job's run is held until it has"
+        yield source.problem("warning", "held", ("kind",), message, "let it finish, or delete it; then `pulumi up`")
 
 
 def _old_names(draft: Draft) -> Iterator[Problem]:

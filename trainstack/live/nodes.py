@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainstack import names
 from trainstack.accelerators import PLUGINS
 from trainstack.checks.finding import Finding, Findings, under
 from trainstack.checks.fit import about, key_of
@@ -17,6 +16,7 @@ from trainstack.plan.pools import PoolPlan
 from trainstack.plan.run import Run
 from trainstack.plan.stack import Plan
 from trainstack.problems import Problem
+from trainstack.runs.observed import Observed
 from trainstack.spec.quantities import to_bytes, to_millicores
 from trainstack.spec.written import conditions
 
@@ -35,7 +35,7 @@ class Node:
     free: Resources
 
 
-def nodes(kube: Kube, plan: Plan) -> Iterator[Problem]:
+def nodes(kube: Kube, plan: Plan, observed: Observed) -> Iterator[Problem]:
     """Pools that the stack provisions are left out: their nodes come and go."""
     pools = [pool for pool in plan.site.pools.values() if pool.preexisting]
     if not pools:
@@ -49,13 +49,7 @@ def nodes(kube: Kube, plan: Plan) -> Iterator[Problem]:
     for pod in pods:
         on[pod["spec"].get("nodeName")].append(pod)
     every = [_node(node, on[node["metadata"]["name"]]) for node in listed]
-    receipts = kube.items(
-        collection("v1", "ConfigMap", plan.site.namespace),
-        metadata_only=True,
-        labelSelector=f"{names.STACK}={plan.site.id},{names.ROLE}=receipt",
-    )
-    submitted = {receipt["metadata"]["labels"].get(names.RUN) for receipt in receipts}
-    new = {run.job.name: run for run in plan.runs if run.name not in submitted}
+    new = {run.job.name: run for run in plan.runs if not observed.was_submitted(run.name)}
 
     for pool in pools:
         own = [node for node in every if pool.selector.items() <= node.labels.items()]

@@ -12,7 +12,7 @@ from trainstack.upstream import SERVES
 _REVIEW = ("authorization.k8s.io/v1", "SelfSubjectAccessReview")
 _WRITE = ("get", "create", "patch", "delete")
 # To tell which runs are active.
-_LISTED = (("v1", "Pod"), ("v1", "ConfigMap"), ("v1", "Service"), ("batch/v1", "Job"))
+_LISTED = (("v1", "Pod"), ("v1", "ConfigMap"), ("batch/v1", "Job"))
 
 
 def rights(kube: Kube, plan: Plan, objects: list[Manifest]) -> Iterator[Problem]:

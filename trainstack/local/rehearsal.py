@@ -13,8 +13,8 @@ from trainstack.local.finish import stack_jobs
 from trainstack.local.landing import landing
 from trainstack.plan.stack import Plan
 from trainstack.problems import Failure
-from trainstack.runs.reasons import schedulers_cause
 from trainstack.runs.record import OBJECT_KINDS
+from trainstack.status.reasons import schedulers_cause
 
 JOB_KINDS = tuple(kind for _, kind in OBJECT_KINDS)
 # All that scheduling depends on. Anything else in the project's program, such as a webhook, is not applied.

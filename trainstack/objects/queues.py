@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from trainstack.hardware.resources import Resources, show
 from trainstack.objects.manifest import Manifest, manifest
 from trainstack.plan.pools import PoolPlan
-from trainstack.plan.quota import queue_quota
+from trainstack.plan.quota import AuxiliaryPods, queue_quota
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.spec.environment import Queue
@@ -19,7 +19,7 @@ def flavor_manifests(site: Site) -> list[Manifest]:
     return [_flavor(pool, keys) for pool in site.pools.values()]
 
 
-def queue_manifests(name: str, queue: Queue, site: Site, runs: Iterable[Run]) -> list[Manifest]:
+def queue_manifests(name: str, queue: Queue, site: Site, runs: Iterable[Run | AuxiliaryPods]) -> list[Manifest]:
     """The ClusterQueue, then the LocalQueue that points to it."""
     shared = _cluster_queue(name, queue, site, queue_quota(name, queue, site, runs))
     return [

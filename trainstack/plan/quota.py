@@ -1,6 +1,7 @@
 """Quota for every resource that pods ask for, from a share given in nodes or accelerators."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from trainstack.hardware.resources import CPU, PODS, Resources, times, total
 from trainstack.plan.run import Run
@@ -8,7 +9,22 @@ from trainstack.plan.site import Site
 from trainstack.spec.environment import Queue
 
 
-def queue_quota(name: str, queue: Queue, site: Site, runs: Iterable[Run] = ()) -> dict[str, Resources]:
+class AuxiliaryPods(NamedTuple):
+    """What a run's pods other than its workers request, such as an MPI launcher."""
+
+    queue: str | None
+    requests: dict[str, Resources]  # by pool
+
+
+def auxiliary_requests(run: Run) -> dict[str, Resources]:
+    by_pool: dict[str, Resources] = {}
+    for role in run.auxiliary:
+        wanted = {key: count for key, count in role.requests.items() if key != PODS}
+        by_pool[role.pool.name] = total((by_pool.get(role.pool.name, {}), wanted))
+    return by_pool
+
+
+def queue_quota(name: str, queue: Queue, site: Site, runs: Iterable[Run | AuxiliaryPods] = ()) -> dict[str, Resources]:
     """By pool. Kueue never admits a job that asks for a resource which its queue does not list."""
     quota: dict[str, Resources] = {}
     for pool_name, share in queue.quota.items():
@@ -19,12 +35,11 @@ def queue_quota(name: str, queue: Queue, site: Site, runs: Iterable[Run] = ()) -
             if share.accelerators is not None and pool.accelerator:
                 quota[pool_name][pool.accelerator] = share.accelerators
     for run in runs:
+        pods = AuxiliaryPods(run.spec.queue, auxiliary_requests(run)) if isinstance(run, Run) else run
         # Auxiliary pods come on top of the quota, in whichever pool they are, unless that pool's quota is in cpu.
-        for role in run.auxiliary if run.spec.queue == name else ():
-            pool = role.pool
-            if pool.accelerator or pool.name not in queue.quota:
-                wanted = {key: count for key, count in role.requests.items() if key != PODS}
-                quota[pool.name] = total((quota.get(pool.name, {}), wanted))
+        for pool_name, wanted in pods.requests.items() if pods.queue == name else ():
+            if (pool := site.pools.get(pool_name)) and (pool.accelerator or pool_name not in queue.quota):
+                quota[pool_name] = total((quota.get(pool_name, {}), wanted))
     return quota
 
 

@@ -6,7 +6,7 @@ from trainstack import git
 from trainstack.plan.stack import Plan
 from trainstack.problems import Problem
 from trainstack.promotion.folder import Folder, fingerprint
-from trainstack.runs.state import Observed
+from trainstack.runs.observed import Observed
 
 
 def own_edits(source: Folder, target: Folder) -> list[str]:
@@ -42,7 +42,7 @@ def unproven(source: Plan, job: str, observed: Observed, target: str) -> Iterato
         return
     run, seen = lacking[0], observed.runs.get(lacking[0].name)
     again = f"set run: {run.spec.run + 1} and `pulumi up -s {stack}`, then promote once that has succeeded"
-    if seen is None:
+    if seen is None or not observed.was_submitted(run.name):
         state, fix = "has not been submitted", f"run `pulumi up -s {stack}`, then promote once it has succeeded"
     elif seen.active:
         state, fix = "has not finished", f"wait for it: `trainstack status -s {stack}`"

@@ -16,7 +16,7 @@ from trainstack.promotion.folder import JOB, ORIGIN, Folder, origin_note
 from trainstack.promotion.gates import own_edits, unproven
 from trainstack.promotion.own_keys import with_own_keys
 from trainstack.promotion.swap import refuse_if_unfinished, swap_in
-from trainstack.runs.state import Observed
+from trainstack.runs.observed import Observed
 from trainstack.spec.config import Project
 from trainstack.spec.files import left_out
 from trainstack.spec.load import load_stack

@@ -3,12 +3,20 @@
 Looking anywhere else it would see no runs, and so end the active ones and submit the finished ones again.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from trainstack.plan.site import Site
 from trainstack.problems import Failure
-from trainstack.runs.ledger import ledger_name
-from trainstack.runs.state import Observed
+from trainstack.runs.observed import Observed
+from trainstack.runs.store import index_name, ledger_name
+
+
+class Tracked(NamedTuple):
+    """A run's job, as the state has it."""
+
+    kind: tuple[str, str]
+    uid: str | None
 
 
 @dataclass(frozen=True)
@@ -19,7 +27,9 @@ class Deployed:
     ledger: str | None = None  # its UID at the last update
     # From the Kubernetes resources, which `pulumi refresh` brings up to date.
     tracked_ledger: str | None = None
-    runs: frozenset[str] = frozenset()
+    tracked_index: str | None = None
+    runs: dict[str, Tracked] = field(default_factory=dict)
+    objects: frozenset[tuple[str, str]] = frozenset()  # the kind and name of each
 
 
 def confirm_names(deployed: Deployed, site: Site) -> None:
@@ -37,19 +47,24 @@ def confirm_names(deployed: Deployed, site: Site) -> None:
 
 def confirm_cluster(deployed: Deployed, site: Site, context: str, observed: Observed) -> None:
     known = {deployed.ledger, deployed.tracked_ledger} - {None}
-    ledger = f"ConfigMap {site.namespace}/{ledger_name(site)}"
-    if not known or (observed.ledger and observed.ledger.uid in known):
+    has_ledger = not known or (observed.ledger is not None and observed.ledger.uid in known)
+    has_index = deployed.tracked_index in (None, observed.index and observed.index["uid"])
+    if has_ledger and has_index:
         return
+    name, found = (index_name(site), observed.index) if has_ledger else (ledger_name(site), observed.ledger)
+    missing = f"ConfigMap {site.namespace}/{name}"
     elsewhere = f"stack {site.stack} was deployed to another cluster than that of context {context}"
-    if observed.ledger is None and not observed.runs:
+    recorded = observed.ledger or observed.index or observed.receipts
+    if not recorded and not any(run.job is not None or run.stored for run in observed.runs.values()):
         raise Failure(
-            f"{elsewhere}, which has neither its runs nor its {ledger}",
+            f"{elsewhere}, which has neither its runs nor its {missing}",
             "point the context at the right cluster. If this is it, and it was emptied or rebuilt, `pulumi destroy` "
             "forgets the old runs, and the next `pulumi up` trains every job again",
         )
-    # Its runs are here, so a refresh is consent enough.
-    if deployed.tracked_ledger:
+    # The stack is here, so a refresh is consent enough.
+    if deployed.tracked_ledger or not has_index:
+        lost = "" if recorded else ". Its records went with it, so jobs whose runs are gone will train again"
         raise Failure(
-            f"{elsewhere}, or its {ledger} has been {'replaced' if observed.ledger else 'deleted'}",
-            "point the context at the right cluster. If this is it, run `pulumi refresh` first",
+            f"{elsewhere}, or its {missing} has been {'replaced' if found else 'deleted'}",
+            f"point the context at the right cluster. If this is it, run `pulumi refresh` first{lost}",
         )

@@ -1,30 +1,48 @@
-"""What a decision has to tell the user: runs that wait, stop or stay gone."""
+"""What a decision has to tell the user: runs that wait, stop, are withdrawn or stay gone."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from trainstack.plan.run import Run
 from trainstack.plan.stack import Plan
 from trainstack.problems import Problem
 from trainstack.runs.decide import Decision, Held
-from trainstack.runs.state import Observed, Seen
+from trainstack.runs.deployed import Deployed
+from trainstack.runs.observed import Observed, ObservedRun
+from trainstack.runs.store import hash_of
 from trainstack.spec.quantities import show_seconds
+from trainstack.wording import counted, some
 
 
-def notices(plan: Plan, observed: Observed, decision: Decision) -> list[Problem]:
+def notices(plan: Plan, observed: Observed, decision: Decision, deployed: Deployed | None) -> list[Problem]:
     """No policy turns these warnings into errors: one person's edit must not block a shared stack."""
     waited_for = {name for hold in decision.held if hold.reason == "replaces" for name in hold.waits_for}
+    deferred = (run for run in decision.deferred if run.active and run.name not in waited_for)
+    withdrawn = (run for run in decision.remove if run.active and not run.started)
+    same_hash = defaultdict(list)
+    for run in observed.runs.values():
+        same_hash[hash_of(run.name)].append(run)
     return [
         *(held(hold, plan, observed) for hold in decision.held),
-        *(_spared(seen, plan, observed) for seen in decision.spare if seen.record.run not in waited_for),
-        *(_stopping(seen, plan, observed) for seen in decision.remove if seen.active and seen.started),
-        *(gone(run, observed.runs[run.name]) for run in decision.gone),
-        *(problem for run in decision.submit for problem in _doubts(run, plan, observed)),
+        *(_deferred(runs, plan, observed) for runs in _by_job(deferred)),
+        *(_stopping(run, plan, observed) for run in decision.remove if run.active and run.started),
+        *(_withdrawn(runs, plan) for runs in _by_job(withdrawn)),
+        *_newly_gone(observed, decision, deployed),
+        *(_untracked(plan, observed, decision, deployed) if deployed else ()),
+        *(each for run in decision.submit for each in _doubts(run, plan, observed, same_hash[hash_of(run.name)])),
     ]
 
 
-def going(seen: Seen, observed: Observed) -> str:
-    age = show_seconds((observed.now - (seen.started or seen.submitted)).total_seconds())
-    return f"{seen.record.run} ({'going' if seen.started else 'waiting'} for {age})"
+def _by_job(runs: Iterable[ObservedRun]) -> Iterable[list[ObservedRun]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.record.job].append(run)
+    return groups.values()
+
+
+def going(run: ObservedRun, observed: Observed) -> str:
+    age = show_seconds((observed.now - (run.started or run.record.submitted or observed.now)).total_seconds())
+    return f"{run.name} ({'going' if run.started else 'waiting'} for {age})"
 
 
 def stop_command(run: str, plan: Plan) -> str:
@@ -35,49 +53,89 @@ def held(hold: Held, plan: Plan, observed: Observed) -> Problem:
     run, first = hold.run, hold.waits_for[0]
     fix = f"run `pulumi up` again once that has finished, or end it now with {stop_command(first, plan)}"
     if hold.reason == "replaces":
-        active = ", ".join(going(observed.runs[name], observed) for name in hold.waits_for)
+        active = some(going(observed.runs[name], observed) for name in hold.waits_for)
         return run.job.source.problem("warning", "held", (), f"{run.name} is held: it would stop {active}", fix)
+    if hold.reason == "original":
+        message = f"{run.name} is held: {first}, from which it was imported, has not ended"
+        fix = "run `pulumi up` again once that has ended or is deleted; to train beside it, remove `original`"
+        return run.job.source.problem("warning", "held", ("original",), message, fix)
+    if hold.reason == "resumes" and first in observed.terminating:
+        message = f"{run.name} is held: the pods of {first} are still shutting down"
+        return run.job.source.problem("warning", "held", (), message, "run `pulumi up` again once they are gone")
     if hold.reason == "resumes":
         message = f"{run.name} is held: {first} is still writing to {run.directory}"
         return run.job.source.problem("warning", "held", ("resume",), message, fix)
-    ended = [seen for name in hold.waits_for if (seen := observed.runs.get(name)) and not seen.active]
+    ended = [observed.runs[name] for name in hold.waits_for if observed.was_submitted(name)]
     message = f"{run.name} is held until {', '.join(hold.waits_for[:3])} has succeeded"
     fix = "run `pulumi up` again after that"
-    if ended:
-        message += f", but {ended[0].record.run} {_how(ended[0])}"
-        fix = f"raise `run` in {ended[0].record.job}, which trains it again, or take it out of `after`"
+    if other := next((each for each in ended if not each.active), None):
+        message += f", but {other.name} {_how(other)}"
+        fix = f"raise `run` in {other.record.job}, which trains it again, or take it out of `after`"
     return run.job.source.problem("warning", "held", ("after",), message, fix)
 
 
-def _how(seen: Seen) -> str:
-    if seen.outcome is None:
+def _how(run: ObservedRun) -> str:
+    if run.outcome is None:
         return "was deleted before its outcome was seen"
-    return "was stopped" if seen.outcome == "stopped" else seen.outcome
+    return "was stopped" if run.outcome == "stopped" else run.outcome
 
 
-def _about(seen: Seen, plan: Plan, code: str, message: str, fix: str) -> Problem:
-    if job := plan.stack.jobs.get(seen.record.job):
+def _about(run: ObservedRun, plan: Plan, code: str, message: str, fix: str) -> Problem:
+    if job := plan.stack.jobs.get(run.record.job):
         return job.source.problem("warning", code, (), message, fix)
-    return Problem("warning", code, f"jobs/{plan.stack.name}/{seen.record.job}", 1, "", message, fix)
+    return Problem("warning", code, f"jobs/{plan.stack.name}/{run.record.job}", 1, "", message, fix)
 
 
-def _spared(seen: Seen, plan: Plan, observed: Observed) -> Problem:
-    message = f"the removal of {going(seen, observed)} is held, since it would stop it"
-    fix = f"let it finish, or end it now with {stop_command(seen.record.run, plan)}"
-    return _about(seen, plan, "held", message, fix)
+def _deferred(runs: list[ObservedRun], plan: Plan, observed: Observed) -> Problem:
+    runs = sorted(runs, key=lambda run: not run.started)
+    message = f"the removal of {some(going(run, observed) for run in runs)} is held, since its job is training"
+    # Stopping by the job's name would also end its runs that are still in the files.
+    whole_job = len(runs) > 1 and runs[0].record.job not in plan.stack.jobs
+    fix = f"let it finish, or end it now with {stop_command(runs[0].record.job if whole_job else runs[0].name, plan)}"
+    return _about(runs[0], plan, "held", message, fix)
 
 
-def _stopping(seen: Seen, plan: Plan, observed: Observed) -> Problem:
-    message = f"this stops {going(seen, observed)}, as onEdit: restart allows"
-    return _about(seen, plan, "stops-run", message, "to let such runs finish, remove onEdit from trainstack:policy")
+def _stopping(run: ObservedRun, plan: Plan, observed: Observed) -> Problem:
+    message = f"this stops {going(run, observed)}, as onEdit: restart allows"
+    return _about(run, plan, "stops-run", message, "to let such runs finish, remove onEdit from trainstack:policy")
 
 
-def gone(run: Run, seen: Seen) -> Problem:
-    message = f"{run.name} {_how(seen)} and is gone from the cluster; it is not submitted again"
+def _withdrawn(runs: list[ObservedRun], plan: Plan) -> Problem:
+    message = f"this withdraws {counted(len(runs), 'waiting run')} that the files no longer have: "
+    fix = "if that is not meant, deploy from a checkout that has them; a withdrawn run is then submitted again"
+    return _about(runs[0], plan, "withdrawn", message + ", ".join(run.name for run in runs), fix)
+
+
+def gone(run: Run, past: ObservedRun) -> Problem:
+    cause = f" ({past.record.cause})" if past.record.cause else ""
+    message = f"{run.name} {_how(past)}{cause} and is gone from the cluster; it is not submitted again"
     return run.job.source.problem("warning", "gone", ("run",), message, f"to train again, set run: {run.spec.run + 1}")
 
 
-def _doubts(run: Run, plan: Plan, observed: Observed) -> Iterator[Problem]:
+def _newly_gone(observed: Observed, decision: Decision, deployed: Deployed | None) -> Iterator[Problem]:
+    """Said by the update that drops a run from the state, and when an edit leads back to one, as a revert does."""
+    edited = {run.record.job for run in (*decision.remove, *decision.deferred)}
+    for run in decision.gone:
+        past = observed.runs[run.name]
+        if past.unsaved or run.job.name in edited or (deployed and run.name in deployed.runs):
+            yield gone(run, past)
+
+
+def _untracked(plan: Plan, observed: Observed, decision: Decision, deployed: Deployed) -> Iterator[Problem]:
+    """What Pulumi's own preview cannot show, since its state does not have it."""
+    if observed.ledger and not deployed.id:
+        message = (
+            f"the cluster has stack {plan.stack.name} already, and this Pulumi state has no record of it: "
+            "what the preview shows as new is taken over wherever it exists"
+        )
+        fix = "go on if an update was interrupted or the state is lost; otherwise `pulumi login` to your team's backend"
+        yield plan.stack.problem("warning", "other-state", ("cluster",), message, fix)
+    for runs in _by_job(run for run in decision.remove if not run.active and run.name not in deployed.runs):
+        message = f"this also deletes the finished {', '.join(run.name for run in runs)}, which the state does not have"
+        yield _about(runs[0], plan, "other-state", message, "nothing needs doing: records and output stay")
+
+
+def _doubts(run: Run, plan: Plan, observed: Observed, same_hash: list[ObservedRun]) -> Iterator[Problem]:
     source, resume = run.job.source, run.spec.resume
     if stack := observed.foreign_runs.get(run.name):
         message = f"stack {stack} has a run named {run.name} in namespace {plan.site.namespace} too"
@@ -90,8 +148,7 @@ def _doubts(run: Run, plan: Plan, observed: Observed) -> Iterator[Problem]:
         fix = f"set resume: {owner} and output: {base.rpartition('/')[0] or '/'}" if used else "remove resume"
         message = f"{resume} wrote to {used or 'no volume'}, but this run would look in {run.directory}"
         yield source.problem("error" if owner != resume else "warning", "resume", ("resume",), message, fix)
-    suffix = run.name.removeprefix(run.job.name)
-    for name, seen in observed.runs.items():
-        if name == seen.record.job + suffix and seen.record.job not in plan.stack.jobs and seen.outcome:
-            message = f"is {seen.record.job} under a new name, so it trains again what {name} trained"
+    for other in same_hash:
+        if other.record.job not in plan.stack.jobs and other.outcome not in (None, "withdrawn"):
+            message = f"is {other.record.job} under a new name, so it trains again what {other.name} trained"
             yield source.problem("warning", "renamed", (), message, "keep the old name, unless that is meant")

@@ -1,165 +1,268 @@
-"""Looking at a stack's runs. It takes the same few requests however many runs there are, all in one namespace."""
+"""Looking at a stack's runs, in one namespace. Past runs are read only when they are asked for.
 
-import os
+Records are read before jobs. A record is written back only at the version that was read, so what a slow observer saw
+of a job never overwrites what someone else did later.
+"""
+
+import re
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from trainstack import names
 from trainstack.kube import Kube, Object, Rejected, Unreachable, collection
-from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
 from trainstack.problems import Failure
-from trainstack.runs.progress import event_time, last_word, moment, progress_of
-from trainstack.runs.record import BATCH, MPI, OBJECT_KINDS, PYTORCH, Record, object_kind, record_of
-from trainstack.runs.state import Ledger, Observed, Seen
+from trainstack.runs import evidence, receipts, store
+from trainstack.runs.deployed import Deployed, Tracked
+from trainstack.runs.observed import Ledger, Observed, ObservedRun, Stored
+from trainstack.runs.originals import active_originals
+from trainstack.runs.progress import event_time, moment, progress_of, unfinished
+from trainstack.runs.record import OBJECT_KINDS, Record, checked_format, object_kind, record_of
+
+_VALUES_IN_A_SELECTOR = 500
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
-def context_of(site: Site) -> str:
-    """The kubeconfig's current context is never used."""
-    named = site.environment.cluster.context
-    return (os.environ.get("TRAINSTACK_CONTEXT") or named) if named else names.LOCAL_CONTEXT
-
-
-def connect(site: Site) -> Kube:
-    """A connection to the stack's cluster, which is checked to be the pinned one."""
-    kube = Kube(context_of(site))
-    if pinned := site.environment.cluster.id:
-        try:
-            found = (kube.get("/api/v1/namespaces/kube-system") or {}).get("metadata", {}).get("uid")
-        except Rejected as error:
-            fix = "get the right to read that namespace, or remove id from trainstack:cluster"
-            raise Failure(f"cannot tell which cluster this is: {error.message}", fix) from error
-        if found != pinned:
-            message = f"context {kube.context} leads to cluster {found}, but stack {site.stack} is pinned to {pinned}"
-            raise Failure(message, "point the context at the right cluster, or name another in TRAINSTACK_CONTEXT")
-    return kube
-
-
-def observe(kube: Kube, site: Site, *, pod_events: bool = False) -> Observed:
+def observe(
+    kube: Kube,
+    plan: Plan,
+    deployed: Deployed | None = None,
+    *,
+    runs: Collection[str] = (),
+    history: Collection[str] | None = (),
+    pod_events: bool = False,
+) -> Observed:
+    """`runs` names further runs to look up, and `history` the jobs whose past runs to add; None adds every job's."""
     try:
-        return _observe(kube, site, pod_events)
+        look = _Look(kube, plan, deployed.runs if deployed else {})
+        look.read_records(runs, history)
+        look.read_jobs()
+        return look.result(pod_events)
     except Rejected as error:
-        if error.status >= 500 or error.status == 429:
+        if error.status >= 500 or error.status in (410, 429):
             raise Unreachable(f"the cluster of context {kube.context} is failing: {error.message}", "retry") from error
-        fix = f"trainstack needs to list jobs, pods, services and configmaps in namespace {site.namespace}"
+        needs = f"trainstack needs to get and list jobs, pods and configmaps in namespace {plan.site.namespace}"
+        fix = needs if error.status == 403 else "retry; if it lasts, check the API server and the job's operator"
         raise Failure(f"cannot see the stack's runs: {error.message}", fix) from error
 
 
-def with_vanished(observed: Observed, plan: Plan, in_state: Collection[str] = ()) -> Observed:
-    """Adds planned runs with neither job nor receipt that the ledger, an event or Pulumi's state knows of."""
-    found = {}
-    for run in plan.runs:
-        if observed.ledger and run.name not in observed.runs and run.name not in observed.foreign_runs:
-            events, known = observed.events.get(run.name, []), observed.ledger.progress(run.name)
-            if events or known or run.name in in_state:
-                submitted = event_time(events[0]) if events else (known and known.started) or observed.now
-                progress = last_word(events, known)
-                found[run.name] = Seen(record_of(run, plan.site), submitted, progress, has_receipt=False)
-    return replace(observed, runs=observed.runs | found)
+class _Look:
+    def __init__(self, kube: Kube, plan: Plan, tracked: Mapping[str, Tracked]) -> None:
+        self.kube, self.plan, self.site, self.tracked = kube, plan, plan.site, tracked
+        self.planned = {run.name: run for run in plan.runs}
+        self.ledger: Ledger | None = None
+        self.index: Object | None = None
+        self.stored: dict[str, Stored] = {}
+        self.receipts: dict[str, Object] = {}
+        self.records: dict[str, Record] = {}
+        self.jobs: dict[str, Object] = {}
+        self.pods: dict[str, list[Object]] = defaultdict(list)
+        self.neighbours: dict[str, dict[str, str]] = {}
+        self.foreign: dict[str, str] = {}
 
+    def read_records(self, runs: Collection[str], history: Collection[str] | None) -> None:
+        site = self.site
+        current = self._config_maps(f"{names.ROLE} in (ledger,receipt,record),!{names.ARCHIVED}")
+        by_name = {each["metadata"]["name"]: each for each in current}
+        ledger, index = (
+            by_name.pop(name, None) or self.kube.find(store.config_map_path(site, name))
+            for name in (store.ledger_name(site), store.index_name(site))
+        )
+        self.ledger = Ledger.read(ledger) if ledger else None
+        if index:
+            checked_format(
+                index.get("data", {}).get("record", ""), f"ConfigMap {site.namespace}/{store.index_name(site)}"
+            )
+            self.index = index["metadata"]
+        self._take(by_name.values())
 
-def _observe(kube: Kube, site: Site, pod_events: bool) -> Observed:
-    def listed(api_version: str, kind: str, selector: str, metadata_only: bool = False) -> list[Object]:
-        path = collection(api_version, kind, site.namespace)
-        return kube.items(path, labelSelector=selector, metadata_only=metadata_only)
+        archive = f"{names.ROLE}=record,{names.ARCHIVED}"
+        if history is None:
+            self._take(self._config_maps(archive))
+        else:
+            resumed = (run.spec.resume for run in self.plan.runs if run.spec.resume)
+            wanted = {*self.planned, *resumed, *self.tracked, *self.receipts, *runs} - self.stored.keys()
+            # By hash, which also finds the same run under a job's earlier name.
+            for label, values in ((names.HASH, set(map(store.hash_of, wanted))), (names.JOB, set(history))):
+                for selector in _one_of(label, values):
+                    self._take(self._config_maps(f"{archive},{selector}"))
 
-    # Jobs come first: a receipt is written before its job is deleted, so in this order one of the two is seen.
-    own = f"{names.STACK}={site.id}"
-    jobs: dict[str, Object] = {}
-    forbidden: dict[str, Rejected] = {}
-    for api_version, kind in OBJECT_KINDS:
+    def read_jobs(self) -> None:
+        own = f"{names.STACK}={self.site.id}"
+        listed: dict[tuple[str, str], Object] = {}
+        for api_version, kind in OBJECT_KINDS:
+            # A team need not have rights to a kind that it has never used. For one that it has, `_find` fails.
+            for job in self._optional(api_version, kind, labelSelector=own):
+                listed[kind, job["metadata"]["name"]] = job | {"apiVersion": api_version, "kind": kind}
+        # Neither an MPIJob's launcher nor a copy that someone made under another name is a run.
+        found = {name: job for (_, name), job in listed.items() if _label(job, names.RUN) == name}
+        for pod in self.kube.items(self._path("v1", "Pod"), required=True, labelSelector=own):
+            self.pods[_label(pod, names.RUN)].append(pod)
+        with_pods = (name for name, pods in self.pods.items() if name and unfinished(pods))
+        unlisted = sorted({*found, *self.tracked, *with_pods} - self.stored.keys())
+        paths = (store.config_map_path(self.site, store.record_name(name)) for name in unlisted)
+        self._take(filter(None, self.kube.each(self.kube.find, paths)), role="record")
+
+        self.records = {name: receipts.from_receipt(receipt) for name, receipt in self.receipts.items()}
+        self.records |= {name: stored.record for name, stored in self.stored.items()}
+        kinds = {name: (job["apiVersion"], job["kind"]) for name, job in found.items()}
+        kinds |= {name: tracked.kind for name, tracked in self.tracked.items()}
+        kinds |= {name: object_kind(record.kind) for name, record in self.records.items()}
+        self.jobs = {name: listed[kind, name] for name, (_, kind) in kinds.items() if (kind, name) in listed}
+        # Not listed is not gone: a job can lose its labels, and a list can fail.
+        missing = [name for name in kinds if name not in self.jobs and self._may_exist(name)]
+        confirmed = self.kube.each(lambda name: self._find(*kinds[name], name), missing)
+        self.jobs |= {name: job for name, job in zip(missing, confirmed, strict=True) if job}
+        self._add_unrecorded()
+
+    def result(self, pod_events: bool) -> Observed:
+        pods = self.pods
+        events = self._events(pod_events) if self.jobs or any(map(self._may_exist, self.records)) else {}
+        workloads = self._workloads() if any(_label(job, names.QUEUE) for job in self.jobs.values()) else {}
+        now = datetime.now(UTC)
+        runs = {name: self._run(name, pods[name], workloads, events, now) for name in sorted(self.records)}
+
+        terminating = {
+            name: live
+            for name in (*pods, *self.jobs)
+            if not (name in runs and runs[name].active)
+            if (live := unfinished(pods[name])) or (name in self.jobs and runs[name].job is None)
+        }
+        new = {run.job.name: run.job for name, run in self.planned.items() if name not in self.jobs}
+        return Observed(
+            runs=runs,
+            now=now,
+            ledger=self.ledger,
+            index=self.index,
+            receipts=tuple(receipt["metadata"] for receipt in self.receipts.values()),
+            terminating=terminating,
+            neighbours=self.neighbours,
+            foreign_runs=self.foreign,
+            originals=active_originals(self.kube, self.site, new.values()),
+            events=events,
+        )
+
+    def _run(
+        self,
+        name: str,
+        pods: list[Object],
+        workloads: dict[str, Object],
+        events: dict[str, list[Object]],
+        now: datetime,
+    ) -> ObservedRun:
+        record, stored = receipts.with_entry(self.records[name], self.ledger), self.stored.get(name)
+        if job := self.jobs.get(name):
+            metadata = job["metadata"]
+            # Pods of an earlier job of this name may still be shutting down.
+            created = moment(metadata["creationTimestamp"])
+            own = tuple(pod for pod in pods if moment(pod["metadata"]["creationTimestamp"]) >= created)
+            workload, about = workloads.get(metadata["uid"]), tuple(events.get(metadata["uid"], ()))
+            progress = progress_of(job, own, workload, about, record.started, now)
+            if not metadata.get("deletionTimestamp"):
+                record = evidence.with_job(record, job, progress, own, about)
+                return ObservedRun(record, stored, job, progress.phase, own, workload, about)
+            if not record.archived:
+                record = evidence.with_job(record, job, progress, own, about)
+        elif record.uid is None and not record.outcome:
+            since = stored.created if stored and not record.archived else self.ledger.created if self.ledger else now
+            in_state = self.tracked[name].uid if name in self.tracked else None
+            record = record.changed(uid=evidence.lost_uid(record, since, events, in_state))
+        return ObservedRun(evidence.without_job(record, events.get(record.uid or "", ())), stored)
+
+    def _take(self, config_maps: Iterable[Object], role: str | None = None) -> None:
+        """Sorts them by their labels. With `role` they were read by name, and may have lost those."""
+        index = self.index["uid"] if self.index else None
+        owners = store.owners_of(self.site, self.ledger, index)
+        for each in config_maps:
+            stack, run, kind = _label(each, names.STACK), _label(each, names.RUN), role or _label(each, names.ROLE)
+            if stack not in ("", self.site.id):
+                if kind == "ledger":
+                    self.neighbours[stack] = Ledger.read(each).owned
+                elif run:
+                    self.foreign[run] = stack
+            elif store.is_leftover(each, self.site, owners):
+                continue
+            elif kind == "record":
+                stored = store.read(each)
+                self.stored[stored.record.run] = stored
+            elif kind == "receipt" and stack and run:
+                self.receipts[run] = each
+
+    def _add_unrecorded(self) -> None:
+        """Runs that something vouches for although their record is lost, or format 1 never wrote their receipt."""
+        entries = self.ledger.entries if self.ledger else {}
+        vouched = {*self.jobs, *self.tracked, *(name for name in self.planned if name in entries)}
+        for name in vouched - self.records.keys():
+            job, where = self.jobs.get(name), f"{self.site.namespace}/{name}"
+            if job and (text := job["metadata"].get("annotations", {}).get(names.RECORD)):
+                self.records[name] = Record.from_json(text, f"{job['kind']} {where}")
+            elif name in self.planned:
+                self.records[name] = record_of(self.planned[name], self.site).changed(archived=job is None)
+            elif job and name in self.tracked:
+                message = f"{job['kind']} {where} has lost its record and its annotation, and is not in the files"
+                raise Failure(message, "restore its job's folder, or delete that object")
+            else:
+                self.jobs.pop(name, None)
+
+    def _may_exist(self, name: str) -> bool:
+        if name in self.tracked or name not in self.records:
+            return True
+        record = self.records[name]
+        return not (record.archived and (name in self.stored or receipts.with_entry(record, self.ledger).outcome))
+
+    def _find(self, api_version: str, kind: str, name: str) -> Object | None:
         try:
-            for job in listed(api_version, kind, own):
-                # A copy that someone made under another name is not the run.
-                if _annotation(job, names.RECORD) and _label(job, names.RUN) == job["metadata"]["name"]:
-                    jobs[job["metadata"]["name"]] = job | {"apiVersion": api_version, "kind": kind}
+            job = self.kube.find(f"{self._path(api_version, kind)}/{name}")
+        except Rejected as error:
+            # The kind is not served. Its objects are gone if its CRD is, and otherwise only out of sight.
+            crd = f"{self._path(api_version, kind).rpartition('/')[2]}.{api_version.partition('/')[0]}"
+            if error.status == 404 and "." in api_version:
+                with suppress(Rejected):
+                    if not self.kube.find(f"{collection('apiextensions.k8s.io/v1', 'CustomResourceDefinition')}/{crd}"):
+                        return None
+            raise Rejected(error.status, f"{kind} {name}: {error.message}") from error
+        return job and job | {"apiVersion": api_version, "kind": kind}
+
+    def _workloads(self) -> dict[str, Object]:
+        """Kueue's Workload for each job, by the job's UID."""
+        found = self._optional("kueue.x-k8s.io/v1beta2", "Workload")
+        return {owner["uid"]: each for each in found for owner in each["metadata"].get("ownerReferences", ())}
+
+    def _events(self, of_pods: bool) -> dict[str, list[Object]]:
+        """By the UID of their object, oldest first."""
+        found = self._optional(
+            "v1", "Event", required=True, fieldSelector="" if of_pods else "involvedObject.kind!=Pod"
+        )
+        events: dict[str, list[Object]] = defaultdict(list)
+        for event in sorted(found, key=event_time):
+            if uid := event["involvedObject"].get("uid"):
+                events[uid].append(event)
+        return dict(events)
+
+    def _optional(self, api_version: str, kind: str, *, required: bool = False, **query: str) -> list[Object]:
+        """Nothing, if the user may not list the kind."""
+        try:
+            return self.kube.items(self._path(api_version, kind), metadata_only=False, required=required, **query)
         except Rejected as error:
             if error.status != 403:
                 raise
-            forbidden[kind] = error
+            return []
 
-    books = listed("v1", "ConfigMap", f"{names.ROLE} in (receipt,ledger)")
-    ledgers = {_label(book, names.STACK): book for book in books if _label(book, names.ROLE) == "ledger"}
-    receipts = [book for book in books if _label(book, names.ROLE) == "receipt"]
-    mine = {_label(book, names.RUN): book for book in receipts if _label(book, names.STACK) == site.id}
-    records = {run: _record(book, book.get("data", {}).get("record", "")) for run, book in mine.items()}
-    records |= {run: _record(job, _annotation(job, names.RECORD)) for run, job in jobs.items()}
-    for record in records.values():
-        # A team need not have rights to a kind that it has never used.
-        if refusal := forbidden.get(object_kind(record.kind)[1]):
-            raise refusal
+    def _config_maps(self, selector: str) -> list[Object]:
+        return self.kube.items(self._path("v1", "ConfigMap"), required=True, labelSelector=selector)
 
-    pods: dict[str, list[Object]] = defaultdict(list)
-    companions: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    if jobs:
-        for pod in listed("v1", "Pod", own):
-            pods[_label(pod, names.RUN)].append(pod)
-        for kind, role in (("ConfigMap", "files"), ("Service", "service")):
-            for item in listed("v1", kind, f"{own},{names.ROLE}={role}", metadata_only=True):
-                companions[_label(item, names.RUN)].append((kind, item["metadata"]["name"]))
-    workloads = _workloads(kube, site) if any(_label(job, names.QUEUE) for job in jobs.values()) else {}
-    ledger = Ledger.read(ledgers.pop(site.id)) if site.id in ledgers else None
-    events = _events(kube, site, ledger.created, pod_events) if ledger else {}
-
-    runs, now = {}, datetime.now(UTC)
-    for name, record in sorted(records.items()):
-        submitted = moment((jobs.get(name) or mine[name])["metadata"]["creationTimestamp"])
-        known = ledger.progress(name) if ledger else None
-        if (job := jobs.get(name, {})) and not job["metadata"].get("deletionTimestamp"):
-            # Pods of an earlier run of this name, ended by `pulumi destroy`, may still be shutting down.
-            current = tuple(pod for pod in pods[name] if moment(pod["metadata"]["creationTimestamp"]) >= submitted)
-            workload = workloads.get(job["metadata"]["uid"])
-            progress = progress_of(job, current, workload, events.get(name, ()), known, now)
-            runs[name] = Seen(
-                record, submitted, progress, job, current, workload, tuple(companions[name]), name in mine
-            )
-        else:
-            runs[name] = Seen(record, submitted, last_word(events.get(name, ()), known), has_receipt=name in mine)
-
-    neighbours = {stack: Ledger.read(book).owned for stack, book in ledgers.items()}
-    foreign = {_label(book, names.RUN): stack for book in receipts if (stack := _label(book, names.STACK)) != site.id}
-    return Observed(runs, now, ledger, neighbours, foreign, events)
+    def _path(self, api_version: str, kind: str) -> str:
+        return collection(api_version, kind, self.site.namespace)
 
 
-def _optional(kube: Kube, path: str, **query: Any) -> list[Object]:
-    """What only adds detail, so that a user may lack the right to it."""
-    try:
-        return kube.items(path, **query)
-    except Rejected as error:
-        if error.status != 403:
-            raise
-        return []
-
-
-def _workloads(kube: Kube, site: Site) -> dict[str, Object]:
-    """Kueue's record of each job, by the job's UID."""
-    found = _optional(kube, collection("kueue.x-k8s.io/v1beta2", "Workload", site.namespace))
-    return {owner["uid"]: workload for workload in found for owner in workload["metadata"].get("ownerReferences", ())}
-
-
-def _events(kube: Kube, site: Site, since: datetime, of_pods: bool) -> dict[str, list[Object]]:
-    """Those of jobs and pods by the object's name, oldest first. Any from before the ledger are a destroyed stack's."""
-    selector = "" if of_pods else "involvedObject.kind!=Pod"
-    events: dict[str, list[Object]] = defaultdict(list)
-    for event in sorted(
-        _optional(kube, collection("v1", "Event", site.namespace), fieldSelector=selector), key=event_time
-    ):
-        about = event["involvedObject"]
-        if about.get("kind") in (BATCH[1], PYTORCH[1], MPI[1], "Pod") and event_time(event) >= since:
-            events[about.get("name", "")].append(event)
-    return dict(events)
-
-
-def _annotation(obj: Object, key: str) -> str:
-    return str(obj["metadata"].get("annotations", {}).get(key, ""))
+def _one_of(label: str, values: set[str]) -> Iterator[str]:
+    """Selectors that together match all of `values`. Whatever a user typed that is no label value matches nothing."""
+    valid = sorted(value for value in values if _NAME.fullmatch(value))
+    for start in range(0, len(valid), _VALUES_IN_A_SELECTOR):
+        yield f"{label} in ({','.join(valid[start : start + _VALUES_IN_A_SELECTOR])})"
 
 
 def _label(obj: Object, key: str) -> str:
     return str(obj["metadata"].get("labels", {}).get(key, ""))
-
-
-def _record(obj: Object, text: str) -> Record:
-    return Record.from_json(text, f"{obj['metadata']['namespace']}/{obj['metadata']['name']}")

@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Any
-
-from trainstack.runs.state import ACTIVE, Phase, Progress
+from typing import Any, Literal, NamedTuple
 
 Object = dict[str, Any]
+Phase = Literal["queued", "pending", "running", "succeeded", "failed"]
+ACTIVE = ("queued", "pending", "running")
+
+
+class Progress(NamedTuple):
+    phase: Phase
+    started: datetime | None = None  # when its first pod did; None if none has
+    ended: datetime | None = None
+
 
 ENDS: dict[str, Phase] = {"Complete": "succeeded", "Succeeded": "succeeded", "Failed": "failed"}
-_LAST_WORDS: dict[str, Phase] = {
+END_EVENTS: dict[str, Phase] = {
     "Completed": "succeeded",
     "PyTorchJobSucceeded": "succeeded",
     "MPIJobSucceeded": "succeeded",
@@ -31,7 +38,11 @@ def event_time(event: Object) -> datetime:
 
 
 def conditions_of(obj: Object) -> dict[str, Object]:
-    return {condition["type"]: condition for condition in obj.get("status", {}).get("conditions") or ()}
+    return {condition["type"]: condition for condition in (obj.get("status") or {}).get("conditions") or ()}
+
+
+def has_ended(job: Object) -> bool:
+    return any(conditions_of(job).get(name, {}).get("status") == "True" for name in ENDS)
 
 
 def unfinished(pods: Sequence[Object]) -> list[Object]:
@@ -43,23 +54,15 @@ def is_refusal(event: Object) -> bool:
     return event.get("reason", "").startswith("FailedCreate") or "pod created failed" in event.get("message", "")
 
 
-def last_word(events: Sequence[Object], known: Progress | None) -> Progress | None:
-    """For a run whose job is gone. If nobody saw it end, its controller's events say how, for about an hour."""
-    ends = [event for event in events if event.get("reason") in _LAST_WORDS]
-    if not ends or (known and known.phase not in ACTIVE):
-        return known
-    return Progress(_LAST_WORDS[ends[-1]["reason"]], known.started if known else None, event_time(ends[-1]))
-
-
 def progress_of(
     job: Object,
     pods: Sequence[Object],
     workload: Object | None,
     events: Sequence[Object],
-    known: Progress | None,
+    known_start: datetime | None,
     now: datetime,
 ) -> Progress:
-    """`known` is what the ledger has: it remembers a start that restarts have since erased."""
+    """`known_start` is the record's, which remembers a start that restarts have since erased."""
     status = job.get("status", {})
     began = moment(status.get("startTime") or job["metadata"]["creationTimestamp"])
     conditions = conditions_of(job)
@@ -70,7 +73,7 @@ def progress_of(
     refused = any(map(is_refusal, events))
     if (between and not refused) or _ran_before(status, conditions, pods, workload, began):
         starts.append(began)
-    started = known.started if known and known.started else min(starts, default=None)
+    started = known_start or min(starts, default=None)
 
     for name, phase in ENDS.items():
         if conditions.get(name, {}).get("status") == "True":

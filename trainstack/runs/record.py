@@ -1,18 +1,25 @@
-"""What is written down about a run when it is submitted. It stays in clusters, so later releases must read it."""
+"""A run's one record: what was submitted, and what became of it. Later releases must read what this one writes."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any, cast
+from typing import Any, Literal
 
-from trainstack import names
-from trainstack.plan.identity import Point, digest, parts_of
-from trainstack.plan.references import Section, entries, references
+from pydantic import AwareDatetime, BaseModel, ConfigDict
+
+from trainstack.hardware.resources import Resources
+from trainstack.plan.identity import Point, parts_of
+from trainstack.plan.quota import auxiliary_requests
+from trainstack.plan.references import references
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.problems import Failure
+from trainstack.recipes import KINDS
+from trainstack.runs.uses import fingerprint
 
-FORMAT = 1
+# A release keeps the fields that it does not know. Raise this for one that an older release must not overlook.
+FORMAT = 2
+
+Outcome = Literal["succeeded", "failed", "stopped", "withdrawn"]
+Removal = Literal["stopped", "withdrawn"]
 
 BATCH = ("batch/v1", "Job")
 PYTORCH = ("kubeflow.org/v1", "PyTorchJob")
@@ -25,9 +32,10 @@ def object_kind(kind: str) -> tuple[str, str]:
     return {"pytorch": PYTORCH, "mpi": MPI, "nccl-test": MPI}.get(kind, BATCH)
 
 
-@dataclass(frozen=True)
-class Record:
-    """An annotation on the run's job, and the content of its receipt."""
+class _Summary(BaseModel):
+    """Format 1, which never changes after submission. The job carries a copy as an annotation."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
 
     run: str
     job: str
@@ -35,7 +43,7 @@ class Record:
     content: str
     point: Point
     parts: dict[str, str]  # a short hash of each key and file, to tell later what an edit changed
-    uses: dict[str, str]  # "section/name" of all that it relies on, with the `essence` of each
+    uses: dict[str, str]  # "section/name" of all that it relies on, with the fingerprint of each
     pool: str
     nodes: int
     accelerators: int
@@ -43,18 +51,72 @@ class Record:
     directory: str | None
     tensorboard: bool
 
+
+class Record(_Summary):
+    auxiliary: dict[str, Resources] = {}  # by pool, what its pods other than the workers request
+    keys: dict[str, Any] | None = None  # the job's, with the stack's overrides and without what could be a secret
+    files: dict[str, str] | None = None  # the SHA-256 of each
+    commit: str | None = None
+    uncommitted: bool | None = None  # whether the checkout differed from that commit
+    user: str | None = None
+    submitted: AwareDatetime | None = None
+
+    uid: str | None = None  # of its job; None until that is known to have been created
+    earlier_uids: tuple[str, ...] = ()  # of the jobs that it had before, as when it was withdrawn
+    archived: bool = False  # its job is no longer in the cluster
+
+    started: AwareDatetime | None = None  # when its first pod did
+    ended: AwareDatetime | None = None
+    outcome: Outcome | None = None
+    cause: str | None = None  # of a failure
+    # Written before its job is deleted, so that whoever finds the job gone knows why. The deletion may still fail.
+    removal: Removal | None = None
+    removal_time: AwareDatetime | None = None
+
+    @property
+    def queue(self) -> str | None:
+        return next((key.removeprefix("queues/") for key in self.uses if key.startswith("queues/")), None)
+
+    def changed(self, **fields: Any) -> "Record":
+        return self.model_copy(update=fields)
+
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **vars(self)}, separators=(",", ":"))
+        return _compact({"format": FORMAT, **self.model_dump(mode="json", exclude_defaults=True)})
+
+    def to_annotation(self) -> str:
+        return _compact({"format": 1, **self.model_dump(mode="json", include=set(_Summary.model_fields))})
 
     @classmethod
     def from_json(cls, text: str, where: str) -> "Record":
         try:
-            data = json.loads(text)
-            if data["format"] > FORMAT:
-                raise Failure(f"{where} was written by a newer trainstack", "upgrade trainstack")
-            return cls(**{field.name: data[field.name] for field in fields(cls)})
-        except (ValueError, KeyError, TypeError) as error:
-            raise Failure(f"{where} has a damaged record", "restore it, or delete that object") from error
+            record = cls.model_validate(checked_format(text, where))
+        except ValueError as error:
+            raise _damaged(where) from error
+        if record.kind not in KINDS:
+            raise Failure(f"{where} is of a {record.kind} job, which this trainstack does not know", _UPGRADE)
+        return record
+
+
+_UPGRADE = "upgrade trainstack"
+
+
+def checked_format(text: str, where: str) -> dict[str, Any]:
+    """Stored JSON without its format, once that is known to be readable."""
+    try:
+        data: dict[str, Any] = json.loads(text)
+        if data.pop("format") > FORMAT:
+            raise Failure(f"{where} was written by a newer trainstack", _UPGRADE)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _damaged(where) from error
+    return data
+
+
+def _damaged(where: str) -> Failure:
+    return Failure(f"{where} has a damaged record", "restore it; if you delete it, a run that is gone can train again")
+
+
+def _compact(data: dict[str, Any]) -> str:
+    return json.dumps(data, separators=(",", ":"))
 
 
 def record_of(run: Run, site: Site) -> Record:
@@ -65,71 +127,12 @@ def record_of(run: Run, site: Site) -> Record:
         content=run.content,
         point=run.point,
         parts=parts_of(run.form),
-        uses={f"{section}/{name}": essence(site, section, name) or "" for section, name, _ in references(run.spec)},
+        uses={f"{part}/{name}": fingerprint(site, part, name) or "" for part, name, _ in references(run.spec)},
         pool=run.spec.pool,
         nodes=run.primary.count,
         accelerators=run.accelerators,
         hourly_cost=run.hourly_cost and round(run.hourly_cost, 4),
         directory=run.directory,
         tensorboard=run.has_tensorboard,
+        auxiliary=auxiliary_requests(run),
     )
-
-
-def receipt(record: Record, site: Site) -> dict[str, Any]:
-    """The ConfigMap which says that a run has been submitted."""
-    labels = {names.STACK: site.id, names.JOB: record.job, names.RUN: record.run, names.ROLE: "receipt"}
-    metadata = {"name": f"{record.run}-receipt", "namespace": site.namespace, "labels": labels}
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"record": record.to_json()}}
-
-
-def essence(site: Site, section: Section, name: str) -> str | None:
-    """A hash of what must not change about an entry while a run relies on it; None if the entry is gone."""
-    entry = entries(site.environment, section).get(name)
-    if entry is None:
-        return None
-    if section == "pools" and (pool := site.pools.get(name)):
-        if pool.preexisting:
-            return digest(pool.selector, 4)
-        # A pod that is restarted must still find a node.
-        taints = sorted(f"{taint.key}={taint.value}:{taint.effect}" for taint in pool.taints)
-        return digest([pool.selector, pool.machine.name, pool.spec.zone, bool(pool.efa), taints], 4)
-    if section == "volumes":
-        return digest(site.environment.volumes[name].claim(name), 4)
-    # Marking an entry as existing deletes the object that the stack had made for it.
-    return digest(getattr(entry, "existing", None), 4)
-
-
-def changed_uses(record: Record, site: Site) -> Iterator[tuple[Section, str]]:
-    """The entries that a run relies on, and that have been removed or changed in essence since it was submitted."""
-    for key, was in record.uses.items():
-        section, name = cast(tuple[Section, str], key.split("/"))
-        if essence(site, section, name) != was:
-            yield section, name
-
-
-def owned_objects(site: Site) -> dict[str, str]:
-    """The stack's named objects in its namespace. A claim has a hash of what Kubernetes will not let change."""
-    environment = site.environment
-    owned = {f"Secret/{name}": "" for name, entry in environment.secrets.items() if not entry.existing}
-    owned |= {
-        f"ServiceAccount/{name}": "" for name, entry in environment.service_accounts.items() if not entry.existing
-    }
-    owned |= {f"LocalQueue/{name}": "" for name, entry in environment.queues.items() if not entry.existing}
-    for name, volume in environment.volumes.items():
-        if volume.creates_claim(name):
-            fixed = volume.immutable_keys()
-            owned[f"PersistentVolumeClaim/{volume.claim(name)}"] = digest([volume.kind, fixed], 4)
-    if environment.cluster.namespace.disposable:
-        owned[f"Namespace/{site.namespace}"] = ""
-    return owned
-
-
-def disposable_objects(site: Site) -> dict[str, str]:
-    """What holds data and yet is deleted when the stack stops declaring it, each with the entry that declares it."""
-    found = {
-        f"PersistentVolumeClaim/{volume.claim(name)}": name
-        for name, volume in site.environment.volumes.items()
-        if volume.is_disposable(name)
-    }
-    namespace = site.environment.cluster.namespace
-    return found | ({f"Namespace/{namespace.name}": ""} if namespace.disposable and not namespace.existing else {})

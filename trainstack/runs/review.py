@@ -1,14 +1,16 @@
 """The one path from a plan to what may be deployed: decide, then check."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from trainstack.checks.preflight import not_ignored, preflight
 from trainstack.plan.stack import Plan
 from trainstack.problems import Problem, errors
 from trainstack.runs.decide import Decision, decide
-from trainstack.runs.harms import harms
+from trainstack.runs.deployed import Deployed
+from trainstack.runs.guards import guards
 from trainstack.runs.notices import notices
-from trainstack.runs.state import Observed
+from trainstack.runs.observed import Observed
 
 
 @dataclass(frozen=True)
@@ -17,13 +19,15 @@ class Review:
     problems: list[Problem]
 
 
-def review(plan: Plan, observed: Observed | None) -> Review:
-    decision = decide(plan, observed)
-    problems = preflight(plan, decision.submit, [seen.record.run for seen in decision.keep if seen.active])
+def review(
+    plan: Plan, observed: Observed | None, deployed: Deployed | None = None, removable: Collection[str] | None = None
+) -> Review:
+    decision = decide(plan, observed, removable)
+    problems = preflight(plan, decision.submit, [run.name for run in decision.keep if run.active])
     # A job that failed to load looks removed, and talk of its run would only mislead.
     if observed is not None and not errors(plan.problems):
         problems += _errors_ahead(plan, decision, problems)
-        problems += not_ignored(plan, notices(plan, observed, decision)) + harms(plan, observed, decision)
+        problems += not_ignored(plan, notices(plan, observed, decision, deployed)) + guards(plan, observed, decision)
     return Review(decision, problems)
 
 

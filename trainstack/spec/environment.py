@@ -151,6 +151,7 @@ class Policy(Model):
     on_edit: Literal["hold", "restart"] = Field(
         "hold", description="What an edit or removal does to an active run: wait for it, or stop it."
     )
+    protect: bool = Field(False, description="`pulumi destroy` refuses, and deletes nothing of the stack.")
     require_digest: bool = Field(False, description="Every image is pinned by digest.")
     registries: tuple[Word, ...] = Field((), description="Prefixes that images must have. Omitted: any.")
     allow_privileged: bool = Field(True, description="Whether pods may be privileged.")

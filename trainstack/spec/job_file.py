@@ -32,6 +32,7 @@ from trainstack.spec.fields import (
     Seconds,
     Size,
     Text,
+    Word,
     Words,
     matching,
     short_for,
@@ -46,6 +47,17 @@ class TensorBoard(Model):
     enabled: bool = Field(True, description="`tensorboard: false` is short for turning this off.")
     image: Image | None = Field(None, description="Omitted: the job's, which must have TensorBoard.")
     log_dir: AbsolutePath | None = Field(None, description="Omitted: the run's output directory.")
+
+
+class Original(Model):
+    """The object that a job was imported from."""
+
+    kind: Word = Field(description="Its Kubernetes kind.")
+    name: DottedName = Field(description="Its name.")
+    namespace: Name | None = Field(None, description="Omitted: the stack's.")
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
 class Job(Model):
@@ -130,6 +142,10 @@ class Job(Model):
     )
     matrix: dict[EnvName, Annotated[tuple[Text, ...], Field(min_length=1)]] = Field(
         {}, description="For each variable, its values. There is one run for each combination. Omitted: one run."
+    )
+    original: Original | None = Field(
+        None,
+        description="Set by `import`. No run is submitted while this object is active. Omitted: it waits for none.",
     )
     ignore: Names = Field((), description="Codes of warnings to silence for this job.")
     patch: dict[str, Any] = Field(

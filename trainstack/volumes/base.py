@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
+from trainstack import names
 from trainstack.checks.finding import Finding, Findings
 from trainstack.hardware.resources import Resources
 from trainstack.objects.manifest import SKIP_AWAIT, Manifest, manifest, present
@@ -124,7 +125,8 @@ class Claimed(Volume):
 
 def claim_manifest(name: str, site: Site, spec: Manifest) -> Manifest:
     # A class may bind only once a pod uses the claim, so waiting for that would never end.
-    return manifest("v1", "PersistentVolumeClaim", name, site.namespace, annotations=SKIP_AWAIT, spec=spec)
+    annotations = SKIP_AWAIT | {names.OWNER: site.id}
+    return manifest("v1", "PersistentVolumeClaim", name, site.namespace, annotations=annotations, spec=spec)
 
 
 class CsiSource(NamedTuple):

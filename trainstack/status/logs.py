@@ -1,12 +1,17 @@
 """Which containers hold a run's output."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from trainstack.problems import Failure, suggest
+from trainstack.runs.failures import container_statuses, rank_of
+from trainstack.runs.observed import ObservedRun
 from trainstack.runs.progress import Object
-from trainstack.runs.reasons import rank_of
 from trainstack.runs.record import MPI, object_kind
-from trainstack.runs.state import Seen
+
+_TIMESTAMP = re.compile(r"(?P<second>[-\d]{10}T[:\d]{8})(\.\d+)?(?P<zone>Z|[-+][:\d]{5}) ")
 
 
 class Source(NamedTuple):
@@ -17,7 +22,30 @@ class Source(NamedTuple):
     attempt: tuple[str, int]  # differs once the pod is replaced or the container restarts
 
 
-def sources(seen: Seen, rank: int | None = None, container: str | None = None) -> list[Source]:
+class Position:
+    """How far a log has been read, so that a new connection can go on from there with no line lost or repeated."""
+
+    def __init__(self) -> None:
+        self.second = ""  # the latest, since the API server can resume only at a whole one
+        self._shown: Counter[str] = Counter()  # its lines, with their timestamps
+
+    def unseen(self, lines: Iterable[str]) -> Iterator[str]:
+        """The text of those of one connection's timestamped lines that no earlier one has given."""
+        repeated = self._shown.copy()
+        for line in lines:
+            if repeated[line]:
+                repeated[line] -= 1
+            elif stamp := _TIMESTAMP.match(line):
+                second = f"{stamp['second']}{stamp['zone']}"
+                if second > self.second:
+                    self.second, self._shown = second, Counter()
+                self._shown[line] += 1
+                yield line[stamp.end() :]
+            else:
+                yield line
+
+
+def sources(seen: ObservedRun, rank: int | None = None, container: str | None = None) -> list[Source]:
     """The latest pod of each rank that has anything to show. mpirun gathers all output in the launcher."""
     record = seen.record
     if rank is not None and rank >= seen.completions:
@@ -35,6 +63,17 @@ def sources(seen: Seen, rank: int | None = None, container: str | None = None) -
         mains = {pod["spec"]["containers"][0]["name"] for pod in seen.pods}
         return [source for source in steps if source.container not in mains]
     return sorted(by_rank.values(), key=lambda source: source.rank or 0)
+
+
+def is_running(run: ObservedRun, source: Source) -> bool:
+    """Whether that attempt of the container can still print more."""
+    return any(
+        (pod["metadata"]["uid"], status.get("restartCount", 0)) == source.attempt
+        and "running" in status.get("state", ())
+        for pod in run.pods
+        for status in container_statuses(pod)
+        if status["name"] == source.container
+    )
 
 
 def _speaker(pod: Object, wanted: str | None) -> Object | None:

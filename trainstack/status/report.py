@@ -8,11 +8,13 @@ from trainstack.plan.identity import Point
 from trainstack.plan.stack import Plan
 from trainstack.problems import Failure, suggest
 from trainstack.runs.decide import decide
+from trainstack.runs.failures import Reason
 from trainstack.runs.notices import gone, held
-from trainstack.runs.progress import Object, conditions_of
-from trainstack.runs.reasons import Reason, reason_of
-from trainstack.runs.record import MPI, changed_uses, object_kind
-from trainstack.runs.state import ACTIVE, Observed, Seen
+from trainstack.runs.observed import Observed, ObservedRun
+from trainstack.runs.progress import ACTIVE, Object, conditions_of
+from trainstack.runs.record import MPI, object_kind
+from trainstack.runs.uses import changed_uses
+from trainstack.status.reasons import reason_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Standing:
     matrix: Point
     pods: int
     output: str | None
-    outcome: str | None = None  # succeeded, failed or stopped, also once it is gone
+    outcome: str | None = None  # succeeded, failed, stopped or withdrawn, also once it is gone
     ready: int = 0
     submitted: datetime | None = None
     started: datetime | None = None
@@ -40,11 +42,12 @@ class Standing:
 
 
 def standings(plan: Plan, observed: Observed) -> list[Standing]:
-    """Of every run that is planned or was ever submitted, by job and then by age."""
+    """Of every run that is planned or observed, by job and then by age."""
     decision, planned = decide(plan, observed), {run.name: run for run in plan.runs}
     # A job that does not load or plan has no runs in the plan. Its newest submitted one is the best guess.
     unplanned = plan.unplanned
-    by_age = sorted(observed.runs.values(), key=lambda seen: seen.submitted)
+    # A withdrawn run that is back in the files is new again.
+    by_age = [seen for seen in observed.by_age if observed.was_submitted(seen.name) or seen.name not in planned]
     newest = {(seen.record.job, str(seen.record.point)): seen.record.run for seen in by_age}
     found = []
     for seen in by_age:
@@ -53,6 +56,8 @@ def standings(plan: Plan, observed: Observed) -> list[Standing]:
         if seen.job is None and record.run in planned and seen.outcome != "succeeded":
             problem = gone(planned[record.run], seen)
             reason = Reason("gone", problem.message.removeprefix(f"{record.run} "), problem.fix)
+        elif seen.record.cause and seen.job is None:
+            reason = Reason("gone", seen.record.cause, "")
         guessed = record.job in unplanned and newest[record.job, str(record.point)] == record.run
         found.append(_submitted(seen, observed.now, record.run in planned or guessed, reason))
 
@@ -85,26 +90,26 @@ def unsuccessful(shown: Sequence[Standing]) -> list[Standing]:
     return [each for each in counted if each.outcome != "succeeded"]
 
 
-def _submitted(seen: Seen, now: datetime, current: bool, reason: Reason | None) -> Standing:
-    record, ended = seen.record, seen.progress.ended if seen.progress else None
+def _submitted(seen: ObservedRun, now: datetime, current: bool, reason: Reason | None) -> Standing:
+    record, ended = seen.record, seen.record.ended
     until = now if seen.active else ended
     hours: float | None = None
     if seen.started and until:
         hours = max(0, (until - seen.started).total_seconds()) / 3600
-    elif not seen.started and (seen.job or seen.outcome == "stopped"):
+    elif not seen.started and (seen.job or seen.outcome in ("stopped", "withdrawn")):
         hours = 0
     return Standing(
         job=record.job,
         run=record.run,
         kind=record.kind,
-        state=seen.progress.phase if seen.job and seen.progress else "gone",
+        state=seen.phase or "gone",
         current=current,
         matrix=record.point,
         pods=record.nodes + (object_kind(record.kind) == MPI),
         output=record.directory,
         outcome=seen.outcome,
         ready=sum(map(_is_ready, seen.pods)),
-        submitted=seen.submitted,
+        submitted=record.submitted,
         started=seen.started,
         ended=ended,
         accelerator_hours=None if hours is None else round(hours * record.accelerators, 4),
@@ -117,12 +122,12 @@ def _is_ready(pod: Object) -> bool:
     return conditions_of(pod).get("Ready", {}).get("status") == "True" and "deletionTimestamp" not in pod["metadata"]
 
 
-def _changed(seen: Seen, plan: Plan) -> Reason | None:
+def _changed(seen: ObservedRun, plan: Plan) -> Reason | None:
     """A submitted run keeps the shape that it had, so it may wait for something that the stack no longer has."""
     record = seen.record
-    if not seen.active or (seen.progress and seen.progress.phase == "running") or not plan.site.pools:
+    if not seen.active or seen.phase == "running" or not plan.site.pools:
         return None
-    changes = [f"{section}.{name} is not what it was" for section, name in changed_uses(record, plan.site)]
+    changes = [f"{section}.{name} is not what it was" for section, name in changed_uses(record.uses, plan.site)]
     pool = plan.site.pools.get(record.pool)
     if pool and record.accelerators > (most := pool.spec.nodes * pool.machine.accelerators):
         changes.append(f"it needs {record.accelerators} accelerators, and pool {pool.name} now has {most}")

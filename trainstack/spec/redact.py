@@ -1,4 +1,4 @@
-"""Keeping secrets out of a diff, which ends up in logs and comments that more people can read than the cluster."""
+"""Keeping secrets out of diffs and records, which more people read, and for longer, than a job itself."""
 
 import re
 from collections.abc import Iterator
@@ -60,6 +60,15 @@ def redacted(value: Any, key: str = "") -> Any:
     return HIDDEN if key.endswith(("/record", "/last-applied-configuration")) else value
 
 
+def without_tokens(value: Any) -> Any:
+    """With whatever looks like a credential hidden, in each text at any depth."""
+    if isinstance(value, dict):
+        return {key: without_tokens(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_tokens(item) for item in value]
+    return _LOOKS_SECRET.sub(lambda match: (match["kept"] or "") + HIDDEN, value) if isinstance(value, str) else value
+
+
 def scrubbed(found: T, *stacks: Stack) -> T:
     """A second line of defence, for the free text in a result: a command, an error or a finding may quote a token."""
     typed = {item for stack in stacks for item in _possible_tokens(stack)}
@@ -71,7 +80,7 @@ def scrubbed(found: T, *stacks: Stack) -> T:
     def scrub(text: str, values: list[str] = likely) -> str:
         for value in values:
             text = text.replace(value, HIDDEN)
-        return _LOOKS_SECRET.sub(lambda match: (match["kept"] or "") + HIDDEN, text)
+        return str(without_tokens(text))
 
     def walk(value: Any, name: str) -> Any:
         if isinstance(value, list):

@@ -9,8 +9,8 @@ from trainstack.plan.stack import Plan
 from trainstack.problems import Problem
 from trainstack.runs.decide import Decision
 from trainstack.runs.notices import stop_command
-from trainstack.runs.record import changed_uses, owned_objects
-from trainstack.runs.state import Ledger, Observed, Seen
+from trainstack.runs.observed import Ledger, Observed, ObservedRun
+from trainstack.runs.uses import changed_uses, owned_objects
 
 _SECTION_OF_KIND: dict[str, Section] = {
     "Secret": "secrets",
@@ -19,34 +19,34 @@ _SECTION_OF_KIND: dict[str, Section] = {
 }
 
 
-def harms(plan: Plan, observed: Observed, decision: Decision) -> list[Problem]:
-    active = [seen for seen in decision.staying if seen.active]
+def guards(plan: Plan, observed: Observed, decision: Decision) -> list[Problem]:
+    active = [run for run in decision.staying if run.active]
     return [
-        *(problem for seen in active for problem in _taken_away(seen, plan)),
+        *(problem for run in active for problem in _taken_away(run, plan)),
         *_overdrawn(active, plan),
         *(_handed_over(plan, observed.ledger) if observed.ledger else ()),
         *_collisions(plan, observed),
     ]
 
 
-def _taken_away(seen: Seen, plan: Plan) -> Iterator[Problem]:
+def _taken_away(run: ObservedRun, plan: Plan) -> Iterator[Problem]:
     environment = plan.stack.environment
-    for section, name in changed_uses(seen.record, plan.site):
+    for section, name in changed_uses(run.record.uses, plan.site):
         removed = name not in entries(environment, section)
         change = "is removed" if removed else "is changed in a way that its pods cannot follow"
-        yield _in_use(seen, plan, (section, name), change)
-    for secret, key in dict.fromkeys(_secret_keys(seen.job)):
+        yield _in_use(run, plan, (section, name), change)
+    for secret, key in dict.fromkeys(_secret_keys(run.job)):
         entry = environment.secrets.get(secret)
         if entry and not entry.existing and key not in entry.keys:
-            yield _in_use(seen, plan, ("secrets", secret), f"loses its key {key}")
-    queue = environment.queues.get(name := _queue_of(seen))
-    if queue and not queue.existing and seen.record.pool not in queue.quota:
-        yield _in_use(seen, plan, ("queues", name), f"loses its share of pool {seen.record.pool}")
+            yield _in_use(run, plan, ("secrets", secret), f"loses its key {key}")
+    queue = environment.queues.get(name := run.record.queue or "")
+    if queue and not queue.existing and run.record.pool not in queue.quota:
+        yield _in_use(run, plan, ("queues", name), f"loses its share of pool {run.record.pool}")
 
 
-def _in_use(seen: Seen, plan: Plan, path: tuple[str, str], change: str) -> Problem:
-    message = f"{path[1]} {change}, but the active run {seen.record.run} relies on it"
-    fix = f"keep it as it was until the run ends (add a new entry beside it), or {stop_command(seen.record.run, plan)}"
+def _in_use(run: ObservedRun, plan: Plan, path: tuple[str, str], change: str) -> Problem:
+    message = f"{path[1]} {change}, but the active run {run.name} relies on it"
+    fix = f"keep it as it was until the run ends (add a new entry beside it), or {stop_command(run.name, plan)}"
     return plan.stack.problem("error", "in-use", path, message, fix)
 
 
@@ -59,17 +59,13 @@ def _secret_keys(value: object) -> Iterator[tuple[str, str]]:
             yield from _secret_keys(item)
 
 
-def _queue_of(seen: Seen) -> str:
-    return next((key.removeprefix("queues/") for key in seen.record.uses if key.startswith("queues/")), "")
-
-
-def _overdrawn(active: list[Seen], plan: Plan) -> Iterator[Problem]:
+def _overdrawn(active: list[ObservedRun], plan: Plan) -> Iterator[Problem]:
     """What a queue holds beyond its quota counts as borrowed, and another queue takes that back by eviction."""
     queues = plan.stack.environment.queues
-    holders: dict[tuple[str, str], list[Seen]] = defaultdict(list)
-    for seen in active:
-        if seen.progress and seen.progress.phase != "queued":
-            holders[_queue_of(seen), seen.record.pool].append(seen)
+    holders: dict[tuple[str, str], list[ObservedRun]] = defaultdict(list)
+    for run in active:
+        if run.phase != "queued":
+            holders[run.record.queue or "", run.record.pool].append(run)
     for (name, pool), runs in holders.items():
         sharers = [other for other, queue in queues.items() if pool in queue.quota and pool in plan.site.pools]
         if name in sharers and len(sharers) > 1 and not queues[name].borrow:
@@ -80,9 +76,9 @@ def _overdrawn(active: list[Seen], plan: Plan) -> Iterator[Problem]:
                 yield _in_use(runs[0], plan, ("queues", name), change)
 
 
-def _accelerators_held(seen: Seen) -> int:
+def _accelerators_held(run: ObservedRun) -> int:
     """Kueue gives other runs the share of a Job's pods that have succeeded and that no further pod will follow."""
-    record, left = seen.record, seen.completions - (seen.job or {}).get("status", {}).get("succeeded", 0)
+    record, left = run.record, run.completions - (run.job or {}).get("status", {}).get("succeeded", 0)
     return int(record.accelerators // record.nodes * min(left, record.nodes))
 
 

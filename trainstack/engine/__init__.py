@@ -1,0 +1,1 @@
+"""Every use of Pulumi's state, mocks, Automation API and private names."""

@@ -1,0 +1,69 @@
+"""Reading the stack's last state from inside its program."""
+
+import os
+from typing import Any
+
+import grpc  # type: ignore[import-untyped]
+import pulumi
+from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
+from pulumi.runtime.settings import get_monitor
+
+from trainstack.problems import Failure
+from trainstack.runs.deployed import Deployed, Tracked
+
+RECORDS_TYPE = "trainstack:runs:Records"
+_TRUE = ("1", "true")
+
+
+def read_state() -> Deployed:
+    """Call it before any resource is declared that could change the state."""
+    organization, project, stack = pulumi.get_organization(), pulumi.get_project(), pulumi.get_stack()
+    # Asked for the resources of a stack that was never saved, the engine crashes. An update saves before it answers,
+    # unless it has been told to save only at its end.
+    saved = not pulumi.runtime.is_dry_run() and os.environ.get("PULUMI_SKIP_CHECKPOINTS", "").lower() not in _TRUE
+    # A backend with the layout of before Pulumi 3.61 takes only the bare name.
+    for name in (f"{organization}/{project}/{stack}", stack):
+        try:
+            if not saved and not _ask_engine("readStackOutputs", name=name):
+                return Deployed()
+            return _deployed(_ask_engine("readStackResourceOutputs", stackName=name))
+        except grpc.RpcError as error:
+            cause = error.details()
+    raise Failure(f"cannot read the stack's state: {cause}", "check that `pulumi stack export` works")
+
+
+def _ask_engine(function: str, **arguments: str) -> Any:
+    # Not through pulumi.runtime.invoke, which would turn every field of every object into Python values.
+    request = ResourceInvokeRequest(tok=f"pulumi:pulumi:{function}")
+    request.args.update(arguments)
+    monitor: Any = get_monitor()
+    return getattr(monitor.Invoke(request), "return")["outputs"]
+
+
+def _deployed(resources: Any) -> Deployed:
+    outputs, uids, runs, objects = {}, {}, {}, set()
+    for urn, resource in resources.items():
+        package, api_version, kind = (*resource["type"].split(":"), "", "")[:3]
+        name = urn.rpartition("::")[2]
+        if resource["type"] == RECORDS_TYPE:
+            outputs = dict(resource["outputs"].items())
+        elif package == "kubernetes" and "trainstack:stack:TrainingStack$" in urn:
+            objects.add((kind, name))
+            if f"{RECORDS_TYPE}$" in urn:
+                uids[name.rpartition("-")[2]] = _uid(resource)
+            elif "$trainstack:jobs:" in urn and api_version != "core/v1":
+                runs[name] = Tracked((api_version, kind), _uid(resource))
+    return Deployed(
+        id=outputs.get("id"),
+        namespace=outputs.get("namespace"),
+        ledger=outputs.get("ledger"),
+        tracked_ledger=uids.get("ledger"),
+        tracked_index=uids.get("records"),
+        runs=runs,
+        objects=frozenset(objects),
+    )
+
+
+def _uid(resource: Any) -> str | None:
+    outputs = resource["outputs"]
+    return str(outputs["metadata"]["uid"]) if "metadata" in outputs and "uid" in outputs["metadata"] else None

@@ -1,0 +1,39 @@
+"""All the objects that a stack's environment declares, but for the operators', which stacks share."""
+
+from collections.abc import Iterator
+
+from trainstack.accelerators import PLUGINS
+from trainstack.objects import access, queues
+from trainstack.objects.manifest import Manifest
+from trainstack.plan.site import Site
+from trainstack.spec.document import KeyPath
+
+
+def platform_objects(site: Site) -> Iterator[tuple[KeyPath, Manifest]]:
+    """Each with the entry that it comes from. Secrets have no values."""
+    environment = site.environment
+    if not environment.cluster.namespace.existing:
+        yield ("cluster", "namespace"), access.namespace_manifest(site)
+    if quota := access.quota_manifest(site):
+        yield ("pools",), quota
+    for name, pool in site.pools.items():
+        objects = [declaration[0] for declaration in pool.node_source.objects(pool, ())]
+        objects += (
+            obj for device in PLUGINS if device.name in pool.plugins for obj in device.plugin_objects(pool, site)
+        )
+        yield from ((("pools", name), obj) for obj in objects)
+    for name, volume in environment.volumes.items():
+        yield from ((("volumes", name), obj) for obj in volume.objects(name, site))
+    for name, priority in environment.priorities.items():
+        if not priority.existing:
+            yield ("priorities", name), access.priority_manifest(site.cluster_wide(name), priority)
+    for name, account in environment.service_accounts.items():
+        if not account.existing:
+            yield ("serviceAccounts", name), access.service_account_manifest(name, account, site)
+    for name, secret in environment.secrets.items():
+        if not secret.existing:
+            yield ("secrets", name), access.secret_manifest(name, secret, site, {})
+    if own := {name: queue for name, queue in environment.queues.items() if not queue.existing}:
+        yield from ((("queues",), flavor) for flavor in queues.flavor_manifests(site))
+    for name, queue in own.items():
+        yield from ((("queues", name), obj) for obj in queues.queue_manifests(name, queue, site, ()))

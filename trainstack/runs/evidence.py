@@ -1,0 +1,57 @@
+"""Bringing a record up to date with what the cluster shows. Nothing here makes a request."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from trainstack.runs.failures import lasting_cause, one_line
+from trainstack.runs.progress import ACTIVE, END_EVENTS, Object, Progress, event_time, moment
+from trainstack.runs.record import Record, object_kind
+
+
+def with_job(
+    record: Record, job: Object, progress: Progress, pods: Sequence[Object], events: Sequence[Object]
+) -> Record:
+    """While a job exists, it has the last word."""
+    uid = job["metadata"]["uid"]
+    if record.uid not in (None, uid):
+        # Someone has made it anew, as a restore from a backup does.
+        record = record.changed(earlier_uids=(*record.earlier_uids, record.uid), removal=None, removal_time=None)
+    return record.changed(
+        uid=uid,
+        archived=False,
+        submitted=record.submitted or moment(job["metadata"]["creationTimestamp"]),
+        started=progress.started,
+        ended=progress.ended,
+        outcome=None if progress.phase in ACTIVE else progress.phase,
+        # The first cause found is the best, since pods and events go with time.
+        cause=(record.cause or lasting_cause(job, pods, events)) if progress.phase == "failed" else None,
+    )
+
+
+def without_job(record: Record, events: Sequence[Object]) -> Record:
+    """For a job that is confirmed absent. If nobody saw it end, its events say how it did, for about an hour."""
+    if record.uid is None and not record.archived:
+        return record  # an update has claimed the run, and not created it
+    record = record.changed(archived=True)
+    if record.outcome:
+        return record
+    if ends := [event for event in events if event.get("reason") in END_EVENTS]:
+        outcome = END_EVENTS[ends[-1]["reason"]]
+        cause = one_line(ends[-1].get("message", "")) if outcome == "failed" else None
+        return record.changed(outcome=outcome, ended=event_time(ends[-1]), cause=cause or None)
+    # If it has started since, the withdrawal failed and something else deleted it.
+    if record.removal == "stopped" or (record.removal and not record.started):
+        return record.changed(outcome=record.removal, ended=record.removal_time)
+    return record
+
+
+def lost_uid(record: Record, since: datetime, events: dict[str, list[Object]], in_state: str | None) -> str | None:
+    """The UID of a job that came and went before anyone recorded it. `since` is when the run took its name."""
+    subject = (object_kind(record.kind)[1], record.run)
+    named = (
+        uid
+        for uid, (first, *_) in events.items()
+        if (first["involvedObject"].get("kind"), first["involvedObject"].get("name")) == subject
+        if event_time(first) >= since
+    )
+    return next((uid for uid in (in_state, *named) if uid and uid not in record.earlier_uids), None)

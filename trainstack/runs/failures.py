@@ -1,0 +1,108 @@
+"""Why a run has failed, from its job, its pods and its events."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from trainstack import names
+from trainstack.runs.progress import Object, conditions_of
+
+_REPORTED_EXIT = re.compile(r"Error pod \S+-(\d+) container pytorch exitCode: (\d+) terminated message: ?(.*)", re.S)
+_RULE = re.compile(r"-{20,}|={20,}")
+_OF_A_RANK = re.compile(r"(\[\S+\]<stderr>|\[(rank|default)\d+\]):\s*\S")
+
+
+class Reason(NamedTuple):
+    code: str
+    message: str
+    next: str
+
+
+def lasting_cause(job: Object, pods: Sequence[Object], events: Sequence[Object]) -> str:
+    """For the record, and so without the program's output, which could hold a secret."""
+    return re.sub(r"(exit code \d+):.*", r"\1", failure(job, pods, events, "").message)
+
+
+def failure(job: Object, pods: Sequence[Object], events: Sequence[Object], logs: str) -> Reason:
+    failed = conditions_of(job).get("Failed", {})
+    if "deadline" in f"{failed.get('reason')} {failed.get('message')}".lower():
+        return Reason("deadline", "it ran past its deadline", "raise `deadline`; `resume` goes on from its checkpoints")
+    fix = f"{f'read {logs}; then ' if pods else ''}mend the job, or raise `run` to try it again as it is"
+    if job["kind"] == "PyTorchJob" and not pods:
+        fix = f"{fix}. The operator has deleted its pods and their logs; `retries: 0` keeps the pod that fails"
+    # The pod at fault may be gone while its peers, which only followed it, are still there.
+    found = [*crashes(pods, logs), *_reported_crashes(events, logs)]
+    if crash := min(found, key=lambda each: each.code == "exit-code", default=None):
+        return crash._replace(next=fix) if crash.code == "exit-code" else crash
+    return Reason("failed", one_line(failed.get("message") or failed.get("reason") or "no reason was given"), fix)
+
+
+def crashes(pods: Sequence[Object], logs: str) -> Iterator[Reason]:
+    """The likeliest cause first: lack of memory, then whichever ended first, since its peers only follow it."""
+    for pod in pods:
+        if (status := pod.get("status", {})).get("reason") == "Evicted":
+            fix = "ask for more `memory` or `ephemeralStorage`, whichever ran out"
+            yield Reason("evicted", f"its node evicted {pod_title(pod)}: {one_line(status.get('message', ''))}", fix)
+    ends = [
+        (end, container["name"], pod)
+        for pod in pods
+        for container in container_statuses(pod, sidecars=False)
+        for end in [container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated")]
+        if end and end.get("exitCode")
+    ]
+    for end, name, pod in sorted(ends, key=lambda e: (e[0].get("reason") != "OOMKilled", e[0].get("finishedAt") or "")):
+        who = pod_title(pod) if name == pod["spec"]["containers"][0]["name"] else f"step {name} of {pod_title(pod)}"
+        yield _crash(who, end, logs)
+
+
+def _crash(who: str, end: Object, logs: str) -> Reason:
+    output = end.get("message", "").strip()
+    if end.get("reason") == "OOMKilled":
+        return Reason("out-of-memory", f"{who} ran out of memory", "raise `memory`, or use fewer loader processes")
+    if re.search("CUDA out of memory|CUDA error: out of memory|RESOURCE_EXHAUSTED", output):
+        return Reason("out-of-memory", f"{who} ran out of GPU memory", "use a smaller batch, or more accelerators")
+    last = f": {words}" if (words := _last_words(output)) else ""
+    return Reason("exit-code", f"{who} ended with exit code {end['exitCode']}{last}", f"read {logs}")
+
+
+def _last_words(output: str) -> str:
+    """mpirun and torchrun close with a ruled notice of their own; the program's lines then have a rank in front."""
+    lines = output.splitlines()
+    if lines and _RULE.fullmatch(lines[-1]):
+        lines = [line for line in lines if _OF_A_RANK.match(line)]
+    return one_line(lines[-1]) if lines else ""
+
+
+def _reported_crashes(events: Sequence[Object], logs: str) -> Iterator[Reason]:
+    """A PyTorchJob's controller deletes its pods once the retries are used up, but has told of their exits."""
+    for event in sorted(events, key=lambda event: event.get("reason") != "OOMKilled"):
+        if match := _REPORTED_EXIT.match(event.get("message", "")):
+            end = {"reason": event.get("reason"), "exitCode": match[2], "message": match[3]}
+            yield _crash(f"rank {match[1]}", end, logs)
+
+
+def rank_of(pod: Object) -> int | None:
+    """A worker's index among its run's pods; None for a launcher."""
+    labels = pod["metadata"].get("labels", {})
+    if labels.get(names.ROLE) == "launcher":
+        return None
+    keys = ("batch.kubernetes.io/job-completion-index", "training.kubeflow.org/replica-index")
+    return next((int(labels[key]) for key in keys if key in labels), 0)
+
+
+def pod_title(pod: Object) -> str:
+    return "the launcher" if (rank := rank_of(pod)) is None else f"rank {rank}"
+
+
+def container_statuses(pod: Object, sidecars: bool = True) -> list[Object]:
+    """Their statuses. A sidecar is killed when its pod ends, so its exit code means nothing."""
+    status = pod.get("status", {})
+    beside = {each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy")}
+    every = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+    return [container for container in every if sidecars or container["name"] not in beside]
+
+
+def one_line(text: str) -> str:
+    """A program's output must not be able to steer the terminal."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in re.sub(r"\x1b\[[0-9;]*\w", "", text)).split())
+    return line if len(line) <= 300 else f"{line[:297]}..."

@@ -1,0 +1,85 @@
+"""Objects that exist under a name that the stack wants, and that it did not make.
+
+The provider creates by server-side apply, so it would take them over in silence, and delete them later.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from trainstack import names
+from trainstack.kube import Kube, Object, Rejected, collection, path_of
+from trainstack.objects.platform import platform_objects
+from trainstack.plan.run import Run
+from trainstack.plan.stack import Plan
+from trainstack.problems import Problem
+from trainstack.runs.observed import Observed
+from trainstack.spec.document import KeyPath
+
+_CAN_BE_EXISTING = ("Namespace", "PersistentVolumeClaim", "Secret", "ServiceAccount", "LocalQueue")
+
+
+class Foreign(NamedTuple):
+    problems: list[Problem]
+    namespace: bool  # someone else made it, so it is used as if it were marked `existing`
+
+
+def foreign_objects(
+    kube: Kube, plan: Plan, observed: Observed, new: Sequence[Run], in_state: Collection[tuple[str, str]] = ()
+) -> Foreign:
+    site, ledger = plan.site, observed.ledger
+    # What another stack has is refused for that.
+    vouched = {key for owned in (ledger.owned if ledger else {}, *observed.neighbours.values()) for key in owned}
+
+    def makers(wanted: tuple[KeyPath, Object]) -> str | None:
+        """None if it is the stack's own or absent; otherwise the stack that made it, or nothing."""
+        # Whoever may not read it cannot take it over either.
+        with suppress(Rejected):
+            if found := kube.get(path_of(wanted[1])):
+                annotations = found["metadata"].get("annotations", {})
+                # Format 1 marked claims with no owner.
+                owner = annotations.get(
+                    names.OWNER, site.id if names.FIELD_MANAGER.items() <= annotations.items() else ""
+                )
+                return None if owner == site.id else str(owner)
+        return None
+
+    unknown = [
+        (path, obj)
+        for path, obj in platform_objects(site)
+        # Simulated nodes can be thousands, and are nobody else's.
+        if obj["kind"] != "Node" and (obj["kind"], obj["metadata"]["name"]) not in in_state
+        if f"{obj['kind']}/{obj['metadata']['name']}" not in vouched
+    ]
+    problems, namespace = list(_taken_run_names(kube, plan, new)), False
+    for (path, obj), maker in zip(unknown, kube.each(makers, unknown), strict=True):
+        if maker is not None and obj["kind"] == "Namespace" and not site.environment.cluster.namespace.disposable:
+            namespace = True
+        elif maker is not None:
+            problems.append(_problem(plan, path, obj, maker))
+    return Foreign(problems, namespace)
+
+
+def _problem(plan: Plan, path: KeyPath, obj: Object, maker: str) -> Problem:
+    kind, metadata = obj["kind"], obj["metadata"]
+    made = f"stack {maker} made it" if maker else "this stack did not make it"
+    message = f"the cluster has a {kind} {metadata['name']} already, and {made}"
+    fix = "use it as it is with existing: true, or choose another name"
+    if kind == "PersistentVolumeClaim":
+        annotate = f"kubectl annotate --overwrite -n {metadata['namespace']} pvc {metadata['name']}"
+        fix = "use it as it is with {kind: claim, existing: true}, or choose another name"
+        fix += f"; to hand it to this stack, `{annotate} {names.OWNER}={plan.site.id}`"
+    elif kind not in _CAN_BE_EXISTING:
+        fix = "give the entry another name, or delete that object"
+    return plan.stack.problem("error", "foreign", path, message, fix)
+
+
+def _taken_run_names(kube: Kube, plan: Plan, new: Sequence[Run]) -> Iterator[Problem]:
+    for api_version, kind in {(run.workload.api_version, run.workload.kind) for run in new}:
+        path = collection(api_version, kind, plan.site.namespace)
+        with suppress(Rejected):
+            unlabelled = kube.items(path, metadata_only=True, labelSelector=f"!{names.STACK}")
+            taken = {obj["metadata"]["name"] for obj in unlabelled}
+            for run in (run for run in new if run.name in taken and run.workload.kind == kind):
+                message = f"the cluster has a {kind} {run.name} already, and the stack has no record of it"
+                yield run.job.source.problem("error", "foreign", (), message, "delete that object, or raise `run`")

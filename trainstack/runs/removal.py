@@ -1,0 +1,79 @@
+"""Deleting runs. It is done directly, since Pulumi deletes by name, at the end of an update, whatever is there then."""
+
+import time
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from trainstack import names
+from trainstack.kube import Kube, Object, Rejected, collection, path_of
+from trainstack.plan.site import Site
+from trainstack.runs.observed import ObservedRun
+from trainstack.runs.progress import unfinished
+from trainstack.runs.record import Record, Removal
+from trainstack.runs.store import CONFLICT, Store
+
+_LONGEST_WAIT_SECONDS = 900
+_BEYOND_GRACE_SECONDS = 60
+
+
+def remove(store: Store, run: ObservedRun, removal: Removal | None) -> bool:
+    """Deletes a run's job, once its record says why. False if the job is no longer as it was observed.
+
+    A run is withdrawn only at the observed resourceVersion, so one that is admitted or starts meanwhile stays.
+    """
+    assert run.job is not None
+    metadata, now = run.job["metadata"], datetime.now(UTC).replace(microsecond=0)
+
+    def announced(latest: Record) -> Record:
+        started = latest.started or run.started
+        if removal is None:
+            return run.record
+        # `trainstack stop` is for good, even if an update withdraws the run in the same moment.
+        why = "stopped" if latest.removal == "stopped" else removal
+        return latest.changed(uid=metadata["uid"], started=started, removal=why, removal_time=now)
+
+    stored = store.change(run.record, run.stored, announced)
+    if stored is None or (removal == "withdrawn" and stored.record.started):
+        return False
+    unchanged = {"resourceVersion": metadata["resourceVersion"]} if removal == "withdrawn" else {}
+    try:
+        deleted = store.kube.delete(path_of(run.job), uid=metadata["uid"], **unchanged)
+    except Rejected as error:
+        if error.status != CONFLICT:
+            raise
+        return False
+    if deleted and stored.record.removal == "withdrawn":
+        # Also if another observer saw a pod start in the last moment: otherwise the run would be lost.
+        store.change(stored.record, stored, lambda it: it.changed(archived=True, outcome="withdrawn", ended=now))
+    return deleted
+
+
+def find_companions(kube: Kube, site: Site, run: str) -> list[Object]:
+    """The ConfigMap and Services of a run that are in the cluster. An operator's Service of the same name is not."""
+    found = (kube.find(f"{collection('v1', kind, site.namespace)}/{name}") for kind, name in companion_names(run))
+    labelled = (obj for obj in found if obj and obj["metadata"].get("labels", {}).get(names.RUN) == run)
+    return [obj for obj in labelled if not obj["metadata"].get("ownerReferences")]
+
+
+def companion_names(run: str) -> tuple[tuple[str, str], ...]:
+    """The kind and name of each object that a run can have beside its job."""
+    return ("ConfigMap", f"{run}-files"), ("Service", run), ("Service", f"{run}-tb")
+
+
+def remove_companions(kube: Kube, site: Site, run: str) -> None:
+    for obj in find_companions(kube, site, run):
+        kube.delete(path_of(obj), uid=obj["metadata"]["uid"])
+
+
+def await_pods(kube: Kube, site: Site, runs: Collection[str]) -> bool:
+    """Waits for these runs' pods to end, for as long as their grace period allows. False if some have not."""
+    path, began = collection("v1", "Pod", site.namespace), time.monotonic()
+    while True:
+        pods = unfinished(kube.items(path, required=True, labelSelector=f"{names.STACK}={site.id}"))
+        left = [pod["spec"] for pod in pods if pod["metadata"]["labels"].get(names.RUN) in runs]
+        if not left:
+            return True
+        grace = max(spec.get("terminationGracePeriodSeconds", 0) for spec in left)
+        if time.monotonic() - began > min(grace + _BEYOND_GRACE_SECONDS, _LONGEST_WAIT_SECONDS):
+            return False
+        time.sleep(0.5)

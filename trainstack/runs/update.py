@@ -1,0 +1,216 @@
+"""An update's direct writes to the cluster: the records, and the removal of runs. Pulumi does all the rest.
+
+In order: `look`, `clear_the_way`, `claim`, and `confirm` for each job that Pulumi has created.
+"""
+
+import getpass
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from trainstack import git, names
+from trainstack.kube import Kube, Rejected
+from trainstack.plan.identity import digest
+from trainstack.plan.run import Run
+from trainstack.plan.site import Site
+from trainstack.plan.stack import Plan
+from trainstack.problems import Failure, Refused, errors
+from trainstack.runs import removal
+from trainstack.runs.decide import Decision, decide
+from trainstack.runs.declarations import RunObjects, existing_run, new_run
+from trainstack.runs.deployed import Deployed, confirm_cluster
+from trainstack.runs.foreign import foreign_objects
+from trainstack.runs.observe import observe
+from trainstack.runs.observed import Observed, ObservedRun, Stored
+from trainstack.runs.record import Record, record_of
+from trainstack.runs.review import Review, review
+from trainstack.runs.store import Store, cannot_write, config_map_path, ledger_name, owners_of
+from trainstack.spec.redact import redacted, without_tokens
+
+# A queue admits other runs as some are withdrawn, and each of those needs a second look.
+_REMOVAL_ROUNDS = 5
+
+
+@dataclass
+class Update:
+    kube: Kube
+    plan: Plan
+    deployed: Deployed
+    observed: Observed
+    review: Review  # the forecast, and after `clear_the_way` the final one
+    foreign_namespace: bool
+    # For the index. It changes if runs are to be deleted directly, which shows whether --target excludes that.
+    removal_token: str | None
+    _claims: dict[str, Stored] = field(default_factory=dict)
+    _owners: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def look(cls, kube: Kube, plan: Plan, deployed: Deployed) -> "Update":
+        """Only reads, and is all that a preview does."""
+        _refuse_terminating(kube, plan.site)
+        observed = observe(kube, plan, deployed)
+        confirm_cluster(deployed, plan.site, kube.context, observed)
+        forecast = review(plan, observed, deployed)
+        foreign = foreign_objects(kube, plan, observed, forecast.decision.submit, deployed.objects)
+        forecast.problems.extend(foreign.problems)
+        index, due = observed.index or {}, sorted(run.name for run in _direct(forecast.decision, deployed))
+        token = digest([index.get("resourceVersion"), due]) if due else index.get("annotations", {}).get(names.REMOVAL)
+        return cls(kube, plan, deployed, observed, forecast, foreign.namespace, token)
+
+    @property
+    def writes(self) -> bool:
+        """Whether it has anything to write."""
+        decision, observed = self.review.decision, self.observed
+        changed = any(run.unsaved for run in observed.runs.values())
+        return bool(changed or decision.submit or decision.remove or observed.receipts or self._migrated_entries())
+
+    def clear_the_way(self, index_uid: str, applied_token: str | None) -> None:
+        """Records what was observed, deletes what has to go, and decides again on what is there afterwards."""
+        ledger, forecast = self.observed.ledger, self.review.decision
+        self._owners = owners_of(self.plan.site, ledger, index_uid)
+        direct = {run.name for run in _direct(forecast, self.deployed)}
+        with _writing():
+            if saved := self._store.save(self.observed.runs.values()):
+                self._drop_format_1()
+            if saved and not direct and not forecast.awaited:
+                return
+            if applied_token == self.removal_token or not direct:
+                self._remove(direct)
+                self._await()
+            self._look_again({run.name for run in forecast.remove} - direct)
+
+    def claim(self, ledger_uid: str) -> None:
+        """Writes each new run's record before its job is created. Only one of two updates can get it."""
+        self._owners |= {ledger_uid: ledger_name(self.plan.site)}
+        runs = self.review.decision.submit
+        if not runs:
+            return
+        commit, uncommitted = git.head(self.plan.stack.directory)
+        origin = {"commit": commit, "uncommitted": uncommitted, "user": _user()}
+
+        def write(run: Run) -> Stored | None:
+            known = self.observed.runs.get(run.name)
+            return self._store.write(self._new_record(run).changed(**origin), known.stored if known else None)
+
+        with _writing():
+            for run, stored in zip(runs, self.kube.each(write, runs), strict=True):
+                if stored is None:
+                    raise Failure(f"the record of {run.name} changed during this update", "run `pulumi up` again")
+                self._claims[run.name] = stored
+
+    def confirm(self, run: str, uid: str) -> None:
+        """From here on, the run's absence means that it is gone."""
+        claim = self._claims[run]
+        with _writing():
+            self._store.change(claim.record, claim, lambda latest: latest.changed(uid=latest.uid or uid))
+
+    def has_claimed(self, run: str) -> bool:
+        return run in self._claims
+
+    def run_objects(self) -> list[RunObjects]:
+        """What Pulumi is to declare."""
+        decision, site = self.review.decision, self.plan.site
+        companions = self.kube.each(self._companions, decision.staying)
+        return [
+            *(existing_run(run.record, own, site) for run, own in zip(decision.staying, companions, strict=True)),
+            *(new_run(run, site, len(self._earlier_uids(run)) + 1) for run in decision.submit),
+        ]
+
+    def _companions(self, run: ObservedRun) -> list[tuple[str, str]]:
+        """The kind and name of what a run that stays has beside its job."""
+        if run.name in self.deployed.runs:
+            return [each for each in removal.companion_names(run.name) if each in self.deployed.objects]
+        found = removal.find_companions(self.kube, self.plan.site, run.name)
+        return [(obj["kind"], obj["metadata"]["name"]) for obj in found]
+
+    @property
+    def _store(self) -> Store:
+        return Store(self.kube, self.plan.site, self._owners)
+
+    def _remove(self, named: set[str]) -> None:
+        """Only runs that the first decision named, and each only while a fresh one still would."""
+
+        def remove(run: ObservedRun) -> bool:
+            done = removal.remove(
+                self._store, run, None if not run.active else "stopped" if run.started else "withdrawn"
+            )
+            if done and run.name not in self.deployed.runs:
+                removal.remove_companions(self.kube, self.plan.site, run.name)
+            return done
+
+        for _ in range(_REMOVAL_ROUNDS if named else 0):
+            due = [run for run in decide(self.plan, self._observe()).remove if run.name in named]
+            # Queued runs first, or they would be admitted on the quota of the others.
+            if all(all(self.kube.each(remove, (r for r in due if (r.phase == "queued") == q))) for q in (True, False)):
+                return
+
+    def _await(self) -> None:
+        observed = self._observe()
+        if awaited := decide(self.plan, observed).awaited & observed.terminating.keys():
+            removal.await_pods(self.kube, self.plan.site, awaited)
+
+    def _look_again(self, removable: set[str]) -> None:
+        self.observed = self._observe()
+        self._store.save(self.observed.runs.values())
+        final = review(self.plan, self.observed, self.deployed, removable)
+        if errors(final.problems):
+            raise Refused(errors(final.problems))
+        self.review = final
+
+    def _observe(self) -> Observed:
+        return observe(self.kube, self.plan, self.deployed, runs=self.observed.runs)
+
+    def _migrated_entries(self) -> list[str]:
+        return (
+            [run for run in self.observed.ledger.entries if run in self.observed.runs] if self.observed.ledger else []
+        )
+
+    def _drop_format_1(self) -> None:
+        """Only now that each run has its record, and the index keeps the release that needed these away."""
+        site = self.plan.site
+        if entries := self._migrated_entries():
+            self.kube.patch(config_map_path(site, ledger_name(site)), {"data": dict.fromkeys(entries)})
+        receipts = self.observed.receipts
+        self.kube.each(lambda each: self.kube.delete(config_map_path(site, each["name"]), uid=each["uid"]), receipts)
+
+    def _earlier_uids(self, run: Run) -> tuple[str, ...]:
+        known = self.observed.runs.get(run.name)
+        return (*known.record.earlier_uids, *filter(None, [known.record.uid])) if known else ()
+
+    def _new_record(self, run: Run) -> Record:
+        keys = run.spec.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"matrix"})
+        return record_of(run, self.plan.site).changed(
+            keys=without_tokens(redacted(keys)),
+            files={path.removeprefix("/job/"): sha for path, sha in run.form.items() if path.startswith("/job/")},
+            submitted=datetime.now(UTC).replace(microsecond=0),
+            earlier_uids=self._earlier_uids(run),
+        )
+
+
+def _direct(decision: Decision, deployed: Deployed) -> list[ObservedRun]:
+    """The runs that cannot be left to Pulumi to delete: it takes those that have ended and are in its state."""
+    return [run for run in decision.remove if run.active or run.name not in deployed.runs]
+
+
+def _refuse_terminating(kube: Kube, site: Site) -> None:
+    # A team need not have the right to read its own namespace.
+    with suppress(Rejected):
+        if (kube.get(f"/api/v1/namespaces/{site.namespace}") or {}).get("metadata", {}).get("deletionTimestamp"):
+            fix = f"wait until `kubectl get namespace {site.namespace}` no longer finds it"
+            raise Failure(f"namespace {site.namespace} is being deleted, so nothing was changed", fix)
+
+
+def _user() -> str | None:
+    with suppress(KeyError, OSError):
+        return os.environ.get("GITHUB_ACTOR") or getpass.getuser()
+    return None
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except Rejected as error:
+        raise cannot_write(error, "cannot record or delete a run") from error

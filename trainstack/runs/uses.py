@@ -1,0 +1,61 @@
+"""What runs rely on and what a stack owns, in the form that is stored to tell later whether it has changed."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from trainstack.plan.identity import digest
+from trainstack.plan.references import Section, entries
+from trainstack.plan.site import Site
+
+
+def fingerprint(site: Site, section: Section, name: str) -> str | None:
+    """A hash of what must not change about an entry while a run relies on it; None if the entry is gone."""
+    entry = entries(site.environment, section).get(name)
+    if entry is None:
+        return None
+    if section == "pools" and (pool := site.pools.get(name)):
+        if pool.preexisting:
+            return digest(pool.selector, 4)
+        # A pod that is restarted must still find a node.
+        taints = sorted(f"{taint.key}={taint.value}:{taint.effect}" for taint in pool.taints)
+        return digest([pool.selector, pool.machine.name, pool.spec.zone, bool(pool.efa), taints], 4)
+    if section == "volumes":
+        return digest(site.environment.volumes[name].claim(name), 4)
+    # Marking an entry as existing deletes the object that the stack had made for it.
+    return digest(getattr(entry, "existing", None), 4)
+
+
+def changed_uses(uses: dict[str, str], site: Site) -> Iterator[tuple[Section, str]]:
+    """Of the entries that a run relies on, those that are gone or have another fingerprint now."""
+    for key, was in uses.items():
+        section, name = cast(tuple[Section, str], key.split("/"))
+        if fingerprint(site, section, name) != was:
+            yield section, name
+
+
+def owned_objects(site: Site) -> dict[str, str]:
+    """The stack's named objects in its namespace. A claim has a hash of what Kubernetes will not let change."""
+    environment = site.environment
+    owned = {f"Secret/{name}": "" for name, entry in environment.secrets.items() if not entry.existing}
+    owned |= {
+        f"ServiceAccount/{name}": "" for name, entry in environment.service_accounts.items() if not entry.existing
+    }
+    owned |= {f"LocalQueue/{name}": "" for name, entry in environment.queues.items() if not entry.existing}
+    for name, volume in environment.volumes.items():
+        if volume.creates_claim(name):
+            fixed = volume.immutable_keys()
+            owned[f"PersistentVolumeClaim/{volume.claim(name)}"] = digest([volume.kind, fixed], 4)
+    if environment.cluster.namespace.disposable:
+        owned[f"Namespace/{site.namespace}"] = ""
+    return owned
+
+
+def disposable_objects(site: Site) -> dict[str, str]:
+    """What holds data and yet is deleted when the stack stops declaring it, each with the entry that declares it."""
+    found = {
+        f"PersistentVolumeClaim/{volume.claim(name)}": name
+        for name, volume in site.environment.volumes.items()
+        if volume.is_disposable(name)
+    }
+    namespace = site.environment.cluster.namespace
+    return found | ({f"Namespace/{namespace.name}": ""} if namespace.disposable and not namespace.existing else {})

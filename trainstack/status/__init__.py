@@ -1,0 +1,1 @@
+"""What the commands tell of runs: their states, the reasons for them, and their logs."""

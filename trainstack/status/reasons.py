@@ -1,0 +1,100 @@
+"""Why a run waits or has failed, in its author's terms, and what to do next."""
+
+import re
+from collections.abc import Iterator
+
+from trainstack import names
+from trainstack.runs.failures import Reason, container_statuses, crashes, failure, one_line, pod_title
+from trainstack.runs.observed import Observed, ObservedRun
+from trainstack.runs.progress import Object, conditions_of, is_refusal, unfinished
+
+_PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_START = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+_POD_TROUBLE = {
+    "FailedMount": ("volume", "a volume cannot be mounted"),
+    "FailedAttachVolume": ("volume", "a volume cannot be attached"),
+    "FailedCreatePodSandBox": ("cannot-start", "the node cannot set a pod up"),
+}
+
+
+def reason_of(seen: ObservedRun, observed: Observed, stack: str) -> Reason | None:
+    """For a run that is in the cluster; None if all is well with it."""
+    if seen.job is None or seen.outcome == "succeeded":
+        return None
+    logs = f"`trainstack logs {seen.record.run} -s {stack}`"
+    if seen.outcome:
+        return failure(seen.job, seen.pods, seen.events, logs)
+    if seen.phase == "queued":
+        return _queued(seen.job, seen.workload, stack)
+    live = unfinished(seen.pods)
+    troubles = (reason for pod in live for reason in _troubles(pod, seen, observed, logs, stack))
+    if (trouble := next(troubles, None)) or seen.phase == "running":
+        return trouble
+    if live:
+        return Reason("starting", "its pods are starting; pulling a large image takes minutes", "wait")
+    if crash := next(crashes(seen.pods, logs), None):
+        return crash._replace(message=f"{crash.message}; it is about to be retried")
+    for event in reversed(seen.events):
+        if is_refusal(event) or event.get("reason") == "ValidationError":
+            text = one_line(event.get("message", ""))
+            if "exceeded quota" in text:
+                return Reason("quota", f"the namespace's quota is used up: {text}", "wait for other runs to end")
+            return Reason("refused", f"its pods cannot be created: {text}", "mend that; it then starts by itself")
+    kind = seen.job["kind"]
+    return Reason("starting", "it has no pods yet", f"if that lasts, check that the {kind} controller is running")
+
+
+def _queued(job: Object, workload: Object | None, stack: str) -> Reason:
+    queue = job["metadata"].get("labels", {}).get(names.QUEUE)
+    if not queue:
+        return Reason("suspended", "someone has suspended it", f"set `suspend: false` in its {job['kind']}")
+    conditions = conditions_of(workload or {})
+    detail = conditions.get("QuotaReserved", {}).get("message", "")
+    others = f"wait, or end another run of the queue; `trainstack status -s {stack}` lists them"
+    if workload and not workload.get("spec", {}).get("active", True):
+        return Reason("suspended", f"queue {queue} has set it aside", "set `active: true` in its Workload, or stop it")
+    if conditions.get("Evicted", {}).get("reason") == "Preempted":
+        return Reason("preempted", f"queue {queue} took its place for another run; it starts again by itself", others)
+    if re.search("maximum capacity|unavailable in ClusterQueue", detail):
+        message = f"it needs more than queue {queue} can ever give: {one_line(detail)}"
+        return Reason("quota", message, "raise the queue's quota, or make the job smaller")
+    if short := re.findall(r"insufficient unused quota for (\S+) in flavor \S+ (\S+) more needed", detail):
+        # With whole nodes as the quota everything runs out together, and only the devices mean anything.
+        resource, amount = min(short, key=lambda each: not each[0].endswith(("/gpu", "/neuron")))
+        return Reason("quota", f"waits for quota in queue {queue}, which is {amount} {resource} short", others)
+    # For a job with a launcher, Kueue's last word is often on the other pools, which it was never meant to use.
+    detail = "" if f"untolerated taint {{{names.POOL}" in detail else detail
+    return Reason("quota", f"waits for queue {queue} to admit it{f': {one_line(detail)}' if detail else ''}", others)
+
+
+def schedulers_cause(message: str) -> str:
+    """Without the scheduler's account of the remedies that it tried."""
+    return re.split(r" (?:preemption:|no new claims)", message)[0]
+
+
+def _troubles(pod: Object, seen: ObservedRun, observed: Observed, logs: str, stack: str) -> Iterator[Reason]:
+    scheduled = conditions_of(pod).get("PodScheduled", {})
+    if scheduled.get("status") == "False":
+        detail = one_line(schedulers_cause(scheduled.get("message", "")))
+        if "PersistentVolumeClaim" in detail or "persistentvolumeclaim" in detail:
+            yield Reason("volume", f"a volume is not ready: {detail}", "check the claim and its storage class")
+        fix = f"wait for a node to come up or free; `trainstack check --live -s {stack}` shows whether one ever can"
+        yield Reason("no-node", f"no node of pool {seen.record.pool} has room for {pod_title(pod)}: {detail}", fix)
+    for container in container_statuses(pod):
+        waiting = container.get("state", {}).get("waiting", {})
+        cause, detail = waiting.get("reason"), one_line(waiting.get("message", ""))
+        if cause in _PULL:
+            message = f"image {container.get('image')} cannot be pulled: {detail or cause}"
+            yield Reason("image-pull", message, "correct `image`, or add `pullSecrets`, then `pulumi up`")
+        elif cause in _START:
+            message = f"{container['name']} cannot start in {pod_title(pod)}: {detail or cause}"
+            yield Reason("cannot-start", message, "supply what is missing, or correct the job and `pulumi up`")
+        elif cause == "CrashLoopBackOff":
+            for crash in crashes([pod], logs):
+                yield crash._replace(message=f"{crash.message}; it is about to be retried")
+    if pod.get("status", {}).get("phase") == "Pending":
+        # Only while it is the latest: a mount often fails once or twice before it works.
+        for event in observed.events.get(pod["metadata"]["uid"], [])[-1:]:
+            if known := _POD_TROUBLE.get(event.get("reason", "")):
+                fix = f"`trainstack check --live -s {stack}` looks for missing drivers, claims and runtimes"
+                yield Reason(known[0], f"{known[1]}: {one_line(event.get('message', ''))}", fix)
