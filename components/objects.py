@@ -9,7 +9,7 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.apiextensions import CustomResource
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.objects.manifest import Manifest
 
 _BUILT_IN = {

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pulumi
 
-from trainstack import definitions
+from trainstack.cluster import crds
+from trainstack.cluster.client import Kube, Unreachable
+from trainstack.cluster.connect import connect
+from trainstack.cluster.operators import operator_manifests
 from trainstack.engine.runtime import is_offline
-from trainstack.kube import Kube, Unreachable
 from trainstack.objects.manifest import Manifest
 from trainstack.objects.operators import in_stages
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
-from trainstack.runs.connect import connect
 from trainstack.spec import environment
-from trainstack.upstream import operator_manifests
 
 from .objects import declare
 from .program import as_run_error
@@ -33,11 +33,11 @@ class Operator(pulumi.ComponentResource):
     ) -> None:
         with as_run_error():
             objects = [] if spec.existing else operator_manifests(name, spec, directory)
-            if crds := [obj for obj in objects if obj["kind"] == definitions.KIND]:
-                _define(name, crds, site)
+            if defined := [obj for obj in objects if obj["kind"] == crds.KIND]:
+                _define(name, defined, site)
         super().__init__("trainstack:operators:Operator", name, None, opts)
         earlier: list[pulumi.Resource] = []
-        for stage in in_stages(obj for obj in objects if obj["kind"] != definitions.KIND):
+        for stage in in_stages(obj for obj in objects if obj["kind"] != crds.KIND):
             earlier = [
                 declare(obj, self, f"{name}:{obj['metadata']['name']}", retain_on_delete=True, depends_on=earlier)
                 for obj in stage
@@ -48,18 +48,16 @@ class Operator(pulumi.ComponentResource):
 def to_install(plan: Plan, kube: Kube | None) -> dict[environment.OperatorName, environment.Operator]:
     # `render` fetches nothing.
     return (
-        {}
-        if is_offline()
-        else plan.operators_to_install(lambda name: kube is not None and definitions.is_foreign(kube, name))
+        {} if is_offline() else plan.operators_to_install(lambda name: kube is not None and crds.is_foreign(kube, name))
     )
 
 
-def _define(name: environment.OperatorName, crds: list[Manifest], site: Site) -> None:
+def _define(name: environment.OperatorName, defined: list[Manifest], site: Site) -> None:
     if is_offline():
         return
     if not pulumi.runtime.is_dry_run():
-        definitions.install(connect(site), name, crds)
+        crds.install(connect(site), name, defined)
         return
     with suppress(Unreachable):
-        if due := definitions.outdated(connect(site), name, crds):
+        if due := crds.outdated(connect(site), name, defined):
             pulumi.log.info(f"also installs the CRDs {', '.join(crd['metadata']['name'] for crd in due)}")

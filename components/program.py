@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pulumi
 
+from trainstack.cluster.client import Unreachable
+from trainstack.cluster.connect import connect
 from trainstack.engine.runtime import is_offline
 from trainstack.engine.state import read_state
-from trainstack.kube import Unreachable
+from trainstack.messages.problems import Failure, errors
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
-from trainstack.problems import Failure, errors
-from trainstack.runs.connect import connect
 from trainstack.runs.deployed import confirm_names
 from trainstack.runs.update import Update
 from trainstack.spec.config import SECTIONS

@@ -7,14 +7,14 @@ from typing import Any, cast
 import pulumi
 import pulumi_kubernetes
 
-from trainstack import names
+from trainstack.cluster import names
+from trainstack.cluster.connect import context_of
 from trainstack.engine.runtime import resolved
+from trainstack.messages.problems import Failure, Refused, errors
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan, plan_stack
-from trainstack.problems import Failure, Refused, errors
 from trainstack.recipes import KINDS
-from trainstack.runs.connect import context_of
 from trainstack.runs.declarations import RunObjects, by_component, new_run
 from trainstack.runs.observed import Observed
 from trainstack.runs.review import review

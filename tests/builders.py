@@ -7,10 +7,10 @@ from pathlib import Path
 
 import yaml
 
-from trainstack import render
 from trainstack.checks.preflight import preflight
+from trainstack.engine import render
+from trainstack.messages.problems import Refused
 from trainstack.plan.stack import plan_stack
-from trainstack.problems import Refused
 from trainstack.spec.load import load_stack
 
 ROOT = Path(__file__).parents[1]

@@ -10,7 +10,7 @@ from pathlib import Path
 from trainstack.local.golang import FLAGS, MODULES, Go
 from trainstack.local.pins import BUILDS
 from trainstack.local.toolchain import Toolchain
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 
 def output(go: Go, module: Path, *command: str) -> str:

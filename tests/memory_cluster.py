@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from trainstack import names
-from trainstack.kube import Rejected, collection, path_of
+from trainstack.cluster import names
+from trainstack.cluster.client import Rejected, collection, path_of
 from trainstack.runs.observe import observe
 from trainstack.runs.record import object_kind, record_of
 from trainstack.runs.store import Store, index_manifest, ledger_manifest

@@ -45,6 +45,18 @@ def test_only_components_declare_resources():
     assert not [path for path in SOURCES if '"trainstack.components' in path.read_text()]
 
 
+def test_only_the_engine_folder_uses_pulumi_beyond_its_public_names():
+    def is_private(parts):
+        return parts[0] == "grpc" or (parts[0] == "pulumi" and len(parts) > 1)
+
+    others = [path for path in (*SOURCES, *(ROOT / "components").rglob("*.py")) if path not in sources("engine")]
+    assert not offenders(others, is_private)
+
+
+def test_every_module_has_a_folder():
+    assert [path.name for path in (ROOT / "trainstack").glob("*.py")] == ["__init__.py"]
+
+
 def test_nothing_imports_the_command_line():
     others = [path for path in SOURCES if path not in sources("cli")]
     assert not offenders(others, lambda parts: parts[:2] == ["trainstack", "cli"])
@@ -52,7 +64,7 @@ def test_nothing_imports_the_command_line():
 
 def test_pure_code_imports_nothing_that_has_effects():
     def has_effects(parts):
-        ours = parts[0] == "trainstack" and parts[1] not in (*PURE, "names", "problems", "wording")
+        ours = parts[0] == "trainstack" and parts[1] not in (*PURE, "messages") and parts[1:3] != ["cluster", "names"]
         return ours or parts[0] in ("pulumi", "kubernetes", "subprocess", "urllib")
 
     assert not offenders(sources(*PURE), has_effects)

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 import pulumi
 
 from trainstack.checks.preflight import preflight
+from trainstack.messages.problems import Refused, errors
 from trainstack.objects.runs import tensorboard_name
 from trainstack.plan.jobs import TENSORBOARD_PORT
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.plan.stack import plan_stack
-from trainstack.problems import Refused, errors
 from trainstack.recipes import KINDS
 from trainstack.recipes.base import Recipe
 from trainstack.runs.declarations import RunObjects, new_run

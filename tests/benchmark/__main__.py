@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from tests.benchmark import stacks
 from tests.cluster.harness import ROOT, SAVE_ONCE, TRAINSTACK, Project
-from trainstack.kube import Kube
+from trainstack.cluster.client import Kube
 from trainstack.local.cluster import throwaway
 from trainstack.plan.stack import plan_stack
 from trainstack.runs.observe import observe

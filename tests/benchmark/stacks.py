@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from trainstack import names
+from trainstack.cluster import names
 
 SECTIONS = {
     "pools": {

@@ -10,7 +10,7 @@ import pytest
 
 from tests.builders import SHARED, Files
 from tests.checks.stacks import EXISTING, GKE, MPI, OUTPUT, TORCH, ZONE, Case, box, karpenter, pod, pool, volume
-from trainstack import upstream
+from trainstack.cluster import operators
 from trainstack.spec.environment import Operator
 
 BUCKET = {"mounts": {"/data": "bucket"}}
@@ -194,8 +194,8 @@ def test_r21_the_training_operator_is_installed_without_its_mpijob(monkeypatch, 
         pod = {"template": {"spec": {"containers": [{"image": "a"}]}}}
         return [{"kind": "Deployment", "metadata": {"name": "a"}, "spec": pod}] if "deployment" in path else []
 
-    monkeypatch.setattr(upstream, "_read", source)
-    deployment = upstream.operator_manifests("pytorch", Operator(), tmp_path)[0]
+    monkeypatch.setattr(operators, "_read", source)
+    deployment = operators.operator_manifests("pytorch", Operator(), tmp_path)[0]
     assert deployment["spec"]["template"]["spec"]["containers"][0]["args"] == ["--enable-scheme=pytorchjob"]
     assert [path.rpartition("_")[2] for path in read if "/crds/" in path] == ["pytorchjobs.yaml"]
 

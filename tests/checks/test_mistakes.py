@@ -21,7 +21,7 @@ from tests.checks.stacks import (
 )
 from trainstack.checks.codes import CODES, GROUPS
 from trainstack.checks.finding import NEW_RUN
-from trainstack.problems import errors
+from trainstack.messages.problems import errors
 
 TRAINIUM = pool(machine="trn1.32xlarge")
 OVERLAY = pool(provisioner=karpenter(nodeOverlay=True))

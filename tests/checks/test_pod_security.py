@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.checks.stacks import Case, pod
-from trainstack.live.present import namespace
+from trainstack.cluster.live.present import namespace
 
 CONFINED = pod(securityContext={"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}})
 

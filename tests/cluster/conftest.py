@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import pytest
 
 from tests.cluster.harness import Project
-from trainstack.kube import Kube
+from trainstack.cluster.client import Kube
 from trainstack.local.cluster import LocalCluster, throwaway
 
 

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import yaml
 
-from trainstack import names
-from trainstack.kube import Kube, Object, collection
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Object, collection
 from trainstack.local.cluster import STATE_VARIABLE, LocalCluster
 from trainstack.local.files import link
 from trainstack.local.finish import finish, stack_jobs

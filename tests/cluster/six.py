@@ -3,7 +3,7 @@
 import copy
 import json
 
-from trainstack import names
+from trainstack.cluster import names
 
 SIX = [f"{kind}{suffix}" for kind in ("batch", "pytorch", "mpi") for suffix in ("", "-queued")]
 ENVIRONMENT = {

@@ -9,9 +9,9 @@ import yaml
 from tests.builders import ROOT, SHARED, job
 from tests.cluster.harness import node, wait_for
 from tests.generated.snapshots import NAMES, snapshot
-from trainstack import names
+from trainstack.cluster import names
+from trainstack.cluster.client import Rejected, collection, path_of
 from trainstack.hardware.resources import quantities
-from trainstack.kube import Rejected, collection, path_of
 from trainstack.local.cluster import throwaway
 from trainstack.plan.stack import plan_stack
 from trainstack.spec.load import load_stack

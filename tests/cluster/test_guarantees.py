@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import yaml
 
 from tests.cluster.six import NEVER_STARTS, SIX, environment, identities, job, refused, runs, said, start, status, write
-from trainstack.kube import Rejected, collection, path_of
+from trainstack.cluster.client import Rejected, collection, path_of
 
 TOKEN, ROTATED = "hf_" + "a1B2" * 9, "hf_" + "c3D4" * 9
 

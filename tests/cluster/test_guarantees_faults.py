@@ -28,8 +28,8 @@ from tests.cluster.six import (
     status,
     write,
 )
-from trainstack import names
-from trainstack.kube import collection, path_of
+from trainstack.cluster import names
+from trainstack.cluster.client import collection, path_of
 
 
 def kubeconfig(project, path, contexts, current=None):

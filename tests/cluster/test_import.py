@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.builders import SHARED, Files
-from tests.importing import corpus
-from tests.importing.helpers import MANIFESTS, imported, keys, lost
-from trainstack.kube import collection
+from tests.importer import corpus
+from tests.importer.helpers import MANIFESTS, imported, keys, lost
+from trainstack.cluster.client import collection
 
 _STRICT = {"dryRun": "All", "fieldValidation": "Strict"}
 # By the end of the file's name: the keys for which preflight refuses it. Each holds a placeholder.

@@ -6,9 +6,9 @@ import pytest
 
 from tests.builders import KARPENTER, job
 from tests.cluster.harness import node
-from trainstack.kube import Kube, collection, path_of
-from trainstack.live.compare import compare
-from trainstack.names import LOCAL_CONTEXT
+from trainstack.cluster.client import Kube, collection, path_of
+from trainstack.cluster.live.compare import compare
+from trainstack.cluster.names import LOCAL_CONTEXT
 from trainstack.plan.stack import plan_stack
 from trainstack.spec.load import load_stack
 
@@ -158,7 +158,7 @@ def test_a_user_without_rights_is_told_which(site, tmp_path):
 def test_an_operator_that_is_declared_present_must_be(project, monkeypatch):
     stack(project)
     assert ("live-missing", "operators.pytorch") not in found(project)
-    monkeypatch.setattr("trainstack.live.present.SERVES", {"pytorch": ("kubeflow.org/v1", "absentjobs")})
+    monkeypatch.setattr("trainstack.cluster.live.present.SERVES", {"pytorch": ("kubeflow.org/v1", "absentjobs")})
     assert ("live-missing", "operators.pytorch") in found(project)
 
 

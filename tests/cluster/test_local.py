@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.harness import ROOT, Done, Project, clean_env, node, run, wait_for
-from trainstack import names
-from trainstack.kube import path_of
+from trainstack.cluster import names
+from trainstack.cluster.client import path_of
 from trainstack.local.cluster import STATE_VARIABLE, LocalCluster, throwaway
 
 

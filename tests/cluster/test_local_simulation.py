@@ -7,11 +7,11 @@ from typing import Any
 import pytest
 
 from tests.cluster.harness import node, wait_for
-from trainstack import names
-from trainstack.kube import Kube, Object, collection, path_of
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Object, collection, path_of
 from trainstack.local.finish import finish, outcome, run_pods
 from trainstack.local.landing import landings
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 
 class Lab:

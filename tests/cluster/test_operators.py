@@ -12,15 +12,15 @@ import yaml
 
 from tests.builders import job
 from tests.cluster.harness import node, run, wait_for
-from trainstack import definitions, names
-from trainstack.kube import collection
+from trainstack.cluster import crds, names
+from trainstack.cluster.client import collection
+from trainstack.cluster.operators import operator_manifests
 from trainstack.local import addons
 from trainstack.local.control_plane import KUBECONFIG
 from trainstack.local.daemons import Daemon, free_port
 from trainstack.local.toolchain import Toolchain
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 from trainstack.spec.environment import Operator
-from trainstack.upstream import operator_manifests
 
 CRDS = collection("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 KUEUE_DEPLOYMENT = f"{collection('apps/v1', 'Deployment', 'kueue-system')}/kueue-controller-manager"
@@ -138,13 +138,13 @@ def test_operators_are_installed_in_order_shared_and_never_removed(bare_cluster,
 
 def _leaves_other_peoples_operators_alone(kube, legacy, operators):
     """training-operator's own MPIJob has the name of mpi-operator's, and another version."""
-    assert not definitions.is_foreign(kube, "mpi")
+    assert not crds.is_foreign(kube, "mpi")
     kube.delete(f"{CRDS}/mpijobs.kubeflow.org")
     wait_for(lambda: not kube.get(f"{CRDS}/mpijobs.kubeflow.org"), "the CRD to go")
     kube.apply(*filter(None, documents(legacy.read_text())), fieldManager="helm")
     wait_for(lambda: kube.serves("kubeflow.org/v1", "mpijobs"), "the other CRD")
     with pytest.raises(Failure, match="from another operator or release"):
-        definitions.is_foreign(kube, "mpi")
+        crds.is_foreign(kube, "mpi")
     ours = operator_manifests("mpi", Operator(**operators["mpi"]), legacy.parent)
     with pytest.raises(Failure, match=r"cannot install the CRD mpijobs\.kubeflow\.org: .*conflict"):
-        definitions.install(kube, "mpi", [obj for obj in ours if obj["kind"] == definitions.KIND])
+        crds.install(kube, "mpi", [obj for obj in ours if obj["kind"] == crds.KIND])

@@ -66,7 +66,7 @@ def test_the_wheel_holds_the_two_packages_whole_and_nothing_else(wheel, reposito
     listed = run("git", "ls-files", "trainstack", "components", cwd=repository, env=dict(os.environ)).stdout.split()
     expected = {file if file.startswith("trainstack/") else f"trainstack/{file}" for file in listed}
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
-    assert {"trainstack/py.typed", "trainstack/templates/common/.gitignore"} <= expected
+    assert {"trainstack/py.typed", "trainstack/project/templates/common/.gitignore"} <= expected
 
 
 def test_a_type_checker_sees_the_installed_types(from_wheel, tmp_path):

@@ -4,7 +4,7 @@ import base64
 import json
 
 from tests.commands import tree
-from trainstack.kube import collection, path_of
+from trainstack.cluster.client import collection, path_of
 
 JOB = {
     "kind": "batch",

@@ -4,8 +4,8 @@ import pytest
 
 from tests.builders import job
 from tests.cluster.harness import node, wait_for
-from trainstack import names
-from trainstack.kube import collection
+from trainstack.cluster import names
+from trainstack.cluster.client import collection
 
 KUEUE = "kueue.x-k8s.io/v1beta2"
 

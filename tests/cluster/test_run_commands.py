@@ -4,7 +4,7 @@ import subprocess
 
 from tests.cluster.harness import TRAINSTACK
 from tests.cluster.six import SIX, environment, identities, runs, said, start, status, write
-from trainstack.kube import collection
+from trainstack.cluster.client import collection
 
 
 def test_status_logs_and_stop(project):

@@ -21,8 +21,8 @@ from tests.cluster.six import (
     status,
     write,
 )
-from trainstack import names
-from trainstack.kube import collection, path_of
+from trainstack.cluster import names
+from trainstack.cluster.client import collection, path_of
 
 QUEUED = [name for name in SIX if "queued" in name]
 # Stops the program between its look at the cluster and its first write.

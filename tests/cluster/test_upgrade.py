@@ -8,8 +8,8 @@ from tests.cluster.harness import SAVE_ONCE
 from tests.cluster.six import SIX, environment, identities, records, runs, said, start, status, write
 from tests.cluster.test_guarantees_faults import updating
 from tests.releases import checkout, running
-from trainstack import names
-from trainstack.kube import collection, path_of
+from trainstack.cluster import names
+from trainstack.cluster.client import collection, path_of
 
 KINDS = ("batch", "pytorch", "mpi")
 

@@ -7,7 +7,7 @@ import yaml
 
 from tests.builders import ROOT
 from trainstack.local.toolchain import Toolchain
-from trainstack.scaffold import project_files, write_project
+from trainstack.project.scaffold import project_files, write_project
 
 
 def actionlint(directory):

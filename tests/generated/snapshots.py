@@ -6,8 +6,8 @@ from pathlib import Path
 import yaml
 
 from tests.builders import ROOT
-from trainstack.render import render, to_yaml
-from trainstack.scaffold import project_files, write_project
+from trainstack.engine.render import render, to_yaml
+from trainstack.project.scaffold import project_files, write_project
 
 PLATFORMS = ("local", "eks", "gke", "generic")
 STACKS = {

@@ -1,6 +1,6 @@
 """This repository runs the workflows that `trainstack init` writes."""
 
-from trainstack.scaffold import project_files
+from trainstack.project.scaffold import project_files
 
 
 def files():

@@ -11,8 +11,8 @@ from tests.cluster.harness import Project, wait_for
 from tests.kubelet import tutorial
 from tests.kubelet.cluster import RealCluster
 from tests.kubelet.jobs import LOSSES
-from trainstack import names
-from trainstack.kube import Object, collection, path_of
+from trainstack.cluster import names
+from trainstack.cluster.client import Object, collection, path_of
 from trainstack.local.finish import stack_jobs
 
 _ENDS = {"Complete": "succeeded", "Succeeded": "succeeded", "Failed": "failed"}

@@ -11,7 +11,7 @@ import yaml
 
 from tests.cluster.harness import ROOT, Project
 from tests.kubelet.cluster import RealCluster, obstacle
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 FOLDER = ROOT / "docs/tutorial"
 COMMANDS = (

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from tests.proof.cases import Case, generate
 from trainstack.checks.codes import GROUPS
 from trainstack.checks.preflight import preflight
-from trainstack.kube import collection, path_of
+from trainstack.cluster.client import collection, path_of
+from trainstack.engine.render import render
 from trainstack.local import rehearsal
 from trainstack.plan.stack import plan_stack
-from trainstack.render import render
 from trainstack.spec.load import load_stack
 
 REFUSALS = ("node-fit", "pool-size", "launcher-fit", "quota", "no-such-node")

@@ -3,12 +3,12 @@
 import pytest
 
 from tests.recipes.samples import plan_sample
-from trainstack import names
+from trainstack.cluster import names
+from trainstack.cluster.operators import SERVES
 from trainstack.importer.workloads import IMPORTER_OF_KIND
 from trainstack.objects.runs import companion_manifests, job_manifest
 from trainstack.recipes import KINDS
 from trainstack.spec.patch import leaves
-from trainstack.upstream import SERVES
 from trainstack.workloads import WORKLOADS
 
 pytestmark = pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.kind)

@@ -10,8 +10,8 @@ from trainstack.accelerators.daemon_set import chosen_image, daemon_set
 from trainstack.checks.finding import Finding, Findings
 from trainstack.hardware.labels import ZONE
 from trainstack.hardware.resources import CPU, EFA, MEMORY, Resources
+from trainstack.messages.problems import Failure, suggest
 from trainstack.objects.manifest import Manifest
-from trainstack.problems import Failure, suggest
 from trainstack.spec.containers import Env
 from trainstack.spec.quantities import MI
 from trainstack.volumes.host_path import HostPath

@@ -5,7 +5,7 @@
 
 from typing import NamedTuple
 
-from trainstack.problems import Severity
+from trainstack.messages.problems import Severity
 
 
 class Code(NamedTuple):

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from trainstack.checks.finding import Finding, Findings
-from trainstack.problems import nearest
+from trainstack.messages.problems import nearest
 from trainstack.spec.containers import Step, mount_holding
 from trainstack.spec.document import KeyPath
 from trainstack.spec.job_file import Job

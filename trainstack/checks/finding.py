@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from trainstack import names
 from trainstack.checks.codes import CODES
-from trainstack.problems import Problem
+from trainstack.cluster import names
+from trainstack.messages.problems import Problem
 from trainstack.spec.document import KeyPath, show_path
 
 if TYPE_CHECKING:

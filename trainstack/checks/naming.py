@@ -6,9 +6,9 @@ from trainstack.checks.cluster import older_than, upgrade_fix
 from trainstack.checks.codes import CODES
 from trainstack.checks.finding import Finding, Findings, removal, reserved
 from trainstack.checks.patch import own_volumes
+from trainstack.messages.problems import suggest
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
-from trainstack.problems import suggest
 from trainstack.spec.containers import SecretRef
 from trainstack.spec.stack import JobFolder, Stack
 from trainstack.spec.written import holders, mounted, step_paths

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from trainstack.checks.finding import Finding, Findings, removal, reserved
+from trainstack.messages.problems import nearest
 from trainstack.plan.annotations import ISTIO_INJECT
 from trainstack.plan.run import Role, Run
 from trainstack.plan.site import Site
-from trainstack.problems import nearest
 from trainstack.spec.document import KeyPath, show_path
 from trainstack.spec.patch import leaves
 from trainstack.volumes import VOLUMES

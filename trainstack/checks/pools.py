@@ -1,9 +1,9 @@
 """Whether each pool can be provisioned as it is written. Paths are the environment's."""
 
-from trainstack import names
 from trainstack.accelerators import FABRICS, PLUGINS
 from trainstack.checks.cluster import CLOUDS, outside_region
 from trainstack.checks.finding import Finding, Findings, under
+from trainstack.cluster import names
 from trainstack.hardware.labels import HOSTNAME, INSTANCE_TYPE, ZONE
 from trainstack.plan.pools import PoolPlan
 from trainstack.plan.site import Site

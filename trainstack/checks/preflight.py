@@ -20,11 +20,11 @@ from trainstack.checks import (
 )
 from trainstack.checks.codes import CODES
 from trainstack.checks.finding import Findings
+from trainstack.messages.problems import Problem
 from trainstack.plan.quota import queue_quota
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
-from trainstack.problems import Problem
 from trainstack.spec.stack import JobFolder
 
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from trainstack.checks.finding import Finding
+from trainstack.messages.problems import Problem
+from trainstack.messages.wording import some
 from trainstack.plan.run import Run
 from trainstack.plan.stack import Plan
-from trainstack.problems import Problem
 from trainstack.spec.stack import Stack
 from trainstack.spec.written import mounted
 from trainstack.volumes.base import sharing_fix
-from trainstack.wording import some
 
 # By job that `after` links to others: which group of linked jobs it is in, and how many come before it.
 Stages = dict[str, tuple[str, int]]

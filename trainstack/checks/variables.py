@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 from trainstack.checks.commands import COMMENT, SHELL
 from trainstack.checks.finding import Finding, Findings
+from trainstack.messages.problems import nearest
 from trainstack.plan.run import Container, Run
 from trainstack.plan.site import Site
-from trainstack.problems import nearest
 from trainstack.spec.document import KeyPath
 from trainstack.spec.patch import patched_variables
 from trainstack.spec.written import written_env, written_words

@@ -9,8 +9,8 @@ import typer
 
 from trainstack.cli.options import CwdOption, JsonOption, StackOption, open_stack
 from trainstack.cli.output import print_json, print_problems, print_table
-from trainstack.problems import Problem, Refused, errors
-from trainstack.wording import counted, dollars
+from trainstack.messages.problems import Problem, Refused, errors
+from trainstack.messages.wording import counted, dollars
 
 if TYPE_CHECKING:
     from trainstack.plan.stack import Plan
@@ -57,10 +57,10 @@ def check(
 
 def _live(plan: "Plan", offline: list[Problem]) -> list[Problem]:
     from trainstack.checks.finding import Finding
-    from trainstack.kube import Unreachable
-    from trainstack.live.compare import compare
-    from trainstack.render import render
-    from trainstack.runs.connect import connect
+    from trainstack.cluster.client import Unreachable
+    from trainstack.cluster.connect import connect
+    from trainstack.cluster.live.compare import compare
+    from trainstack.engine.render import render
 
     try:
         kube = connect(plan.site)

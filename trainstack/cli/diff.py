@@ -17,7 +17,7 @@ from trainstack.cli.options import (
     stack_name,
 )
 from trainstack.cli.output import printer, write_outputs
-from trainstack.problems import Failure, errors
+from trainstack.messages.problems import Failure, errors
 
 
 def diff(

@@ -13,8 +13,8 @@ import typer
 
 from trainstack.cli.options import CwdOption, JsonOption, StackOption, stack_name
 from trainstack.cli.output import print_json, print_problems
-from trainstack.problems import Problem, Refused, errors
-from trainstack.wording import counted
+from trainstack.messages.problems import Problem, Refused, errors
+from trainstack.messages.wording import counted
 
 if TYPE_CHECKING:
     from trainstack.importer.compare import Difference

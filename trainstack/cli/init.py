@@ -26,7 +26,7 @@ def init(
 
     Example: trainstack init demo --platform eks
     """
-    from trainstack.scaffold import project_files, project_name, write_project
+    from trainstack.project.scaffold import project_files, project_name, write_project
 
     name = project_name(directory.resolve())
     write_project(directory, project_files(name, platform))

@@ -11,10 +11,10 @@ import typer
 
 from trainstack.cli.options import CwdOption, JsonOption, StackOption, open_stack
 from trainstack.cli.output import print_json, print_table
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 if TYPE_CHECKING:
-    from trainstack.kube import Kube
+    from trainstack.cluster.client import Kube
     from trainstack.local.cluster import LocalCluster
     from trainstack.spec.stack import Stack
 

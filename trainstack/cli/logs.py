@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trainstack.cli.options import CwdOption, StackOption, stack_name
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 if TYPE_CHECKING:
     from trainstack.status.logs import Source
@@ -35,7 +35,7 @@ def logs(
 
     Example: trainstack logs bart-squad -f --rank 0
     """
-    from trainstack.kube import Rejected, Unreachable, collection
+    from trainstack.cluster.client import Rejected, Unreachable, collection
     from trainstack.status.logs import Position, is_running, sources
     from trainstack.status.report import named, standings
     from trainstack.status.watch import Watch, tolerant_plan

@@ -6,7 +6,7 @@ import typer
 
 from trainstack.cli import check, diff, import_, init, local, logs, promote, rehearse, render, stacks, status, stop
 from trainstack.cli.output import print_problems
-from trainstack.problems import Failure, Refused
+from trainstack.messages.problems import Failure, Refused
 
 app = typer.Typer(
     help="GPU pools, storage, queues and training jobs as one Pulumi stack. Deploy with plain `pulumi up`.",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 if TYPE_CHECKING:
     from trainstack.spec.stack import Stack

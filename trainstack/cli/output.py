@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from trainstack.problems import Problem
-from trainstack.wording import aligned
+from trainstack.messages.problems import Problem
+from trainstack.messages.wording import aligned
 
 if TYPE_CHECKING:
     from trainstack.diff.report import Report

@@ -7,7 +7,7 @@ import typer
 
 from trainstack.cli.options import CwdOption, JsonOption, MarkdownOption, check_format, open_stack
 from trainstack.cli.output import printer
-from trainstack.problems import Failure, errors
+from trainstack.messages.problems import Failure, errors
 
 if TYPE_CHECKING:
     from trainstack.plan.stack import Plan
@@ -58,7 +58,7 @@ def promote(
 
 
 def _observe(plan: "Plan") -> "Observed":
-    from trainstack.runs.connect import connect
+    from trainstack.cluster.connect import connect
     from trainstack.runs.observe import observe
 
     try:

@@ -8,8 +8,8 @@ import typer
 
 from trainstack.cli.options import CwdOption, JsonOption, StackOption, open_stack
 from trainstack.cli.output import print_json, print_problems, print_table
-from trainstack.problems import Refused, errors
-from trainstack.wording import counted, some
+from trainstack.messages.problems import Refused, errors
+from trainstack.messages.wording import counted, some
 
 if TYPE_CHECKING:
     from trainstack.local.rehearsal import Verdict
@@ -21,10 +21,10 @@ def rehearse(stack: StackOption = None, cwd: CwdOption = Path(), as_json: JsonOp
     Example: trainstack rehearse -s prod
     """
     from trainstack.checks.preflight import preflight
+    from trainstack.engine.render import render
     from trainstack.local import rehearsal
     from trainstack.local.cluster import throwaway
     from trainstack.plan.stack import plan_stack
-    from trainstack.render import render
 
     verdicts: list[Verdict] = []
     try:

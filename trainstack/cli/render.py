@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trainstack.cli.options import CwdOption, JsonOption, StackOption, open_stack
 from trainstack.cli.output import print_json, print_problems
-from trainstack.problems import Refused, errors
+from trainstack.messages.problems import Refused, errors
 
 
 def render(stack: StackOption = None, cwd: CwdOption = Path(), as_json: JsonOption = False) -> None:
@@ -13,8 +13,8 @@ def render(stack: StackOption = None, cwd: CwdOption = Path(), as_json: JsonOpti
 
     Example: trainstack render -s prod > prod.yaml
     """
-    from trainstack import render as renderer
     from trainstack.checks.preflight import preflight
+    from trainstack.engine import render as renderer
     from trainstack.plan.stack import plan_stack
 
     loaded = open_stack(cwd, stack)

@@ -8,7 +8,7 @@ import typer
 
 from trainstack.cli.options import CwdOption, GithubOutputOption, JsonOption
 from trainstack.cli.output import print_json, print_table, write_outputs
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 if TYPE_CHECKING:
     from trainstack.spec.config import Project
@@ -31,7 +31,7 @@ def stacks(
 
     Example: trainstack stacks --changed-since origin/main
     """
-    from trainstack import git
+    from trainstack.project import git
     from trainstack.spec.config import Project
 
     project = Project.find(cwd)

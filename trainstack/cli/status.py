@@ -13,9 +13,9 @@ import typer
 
 from trainstack.cli.options import CwdOption, JsonOption, StackOption, stack_name
 from trainstack.cli.output import print_json, print_table
-from trainstack.problems import Failure, errors
+from trainstack.messages.problems import Failure, errors
+from trainstack.messages.wording import counted, dollars
 from trainstack.spec.quantities import show_seconds
-from trainstack.wording import counted, dollars
 
 if TYPE_CHECKING:
     from trainstack.status.report import Standing

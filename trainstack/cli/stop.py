@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from trainstack.cli.options import CwdOption, StackOption, stack_name
-from trainstack.problems import Failure
-from trainstack.wording import counted
+from trainstack.messages.problems import Failure
+from trainstack.messages.wording import counted
 
 
 def stop(
@@ -20,7 +20,7 @@ def stop(
 
     Example: trainstack stop bart-squad -s prod
     """
-    from trainstack.kube import Rejected
+    from trainstack.cluster.client import Rejected
     from trainstack.runs import removal
     from trainstack.runs.decide import decide
     from trainstack.runs.notices import going

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from trainstack import names
-from trainstack.diff import engine
-from trainstack.diff.engine import Step, type_in
+from trainstack.cluster import names
+from trainstack.cluster.connect import connect
 from trainstack.diff.live import owner, step_detail
+from trainstack.engine.preview import Step, preview_steps, type_in
 from trainstack.plan.stack import Plan
-from trainstack.runs.connect import connect
 from trainstack.runs.observe import observe
 from trainstack.runs.observed import Observed
 
@@ -31,7 +30,7 @@ class Drifted:
 
 def find_drift(plan: Plan, pulumi_stack: str) -> Drifted:
     kube = connect(plan.site)
-    steps = engine.steps(plan.stack.directory, pulumi_stack, refresh=True)
+    steps = preview_steps(plan.stack.directory, pulumi_stack, refresh=True)
     # Afterwards, so that a run that ends meanwhile counts as ended.
     return Drifted(plan.stack.name, drift_in(steps, observe(kube, plan)))
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from trainstack.diff.report import Report, Table
 from trainstack.diff.summary import Load, printable
-from trainstack.problems import Problem, errors
-from trainstack.wording import aligned, counted
+from trainstack.messages.problems import Problem, errors
+from trainstack.messages.wording import aligned, counted
 
 # GitHub refuses a comment of more than 65,536 characters. Counting bytes is on the safe side.
 MAX_BYTES = 60_000

@@ -6,12 +6,12 @@ from typing import Any
 
 from trainstack.diff.summary import JobAction, JobChange, Load, code
 from trainstack.diff.values import differing, phrase, scalar
+from trainstack.messages.wording import counted, some
 from trainstack.plan.identity import parts_of
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.runs.record import Record, record_of
 from trainstack.spec.redact import HIDDEN, variable
-from trainstack.wording import counted, some
 
 Form = dict[str, Any]
 

@@ -4,22 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from trainstack.diff import engine
-from trainstack.diff.engine import Step, name_in, type_in
+from trainstack.cluster.connect import connect
 from trainstack.diff.jobs import Earlier, arriving, leaving
 from trainstack.diff.offline import describe, environment_parts
 from trainstack.diff.summary import JobChange, Load, PartAction, PartChange, Summary, code
 from trainstack.diff.values import phrases, unified
+from trainstack.engine.preview import Step, name_in, preview_steps, type_in
+from trainstack.messages.problems import Failure, errors
+from trainstack.messages.wording import some
 from trainstack.plan.stack import Plan
-from trainstack.problems import Failure, errors
-from trainstack.runs.connect import connect
 from trainstack.runs.decide import Decision, Held
 from trainstack.runs.observe import observe
 from trainstack.runs.observed import Observed, ObservedRun
 from trainstack.runs.record import Record, record_of
 from trainstack.runs.review import review
 from trainstack.spec.quantities import show_seconds
-from trainstack.wording import some
 
 _BASIS = "From a Pulumi preview and the cluster's runs"
 # Codes of warnings that would only repeat a row of the table.
@@ -44,7 +43,7 @@ def preview(plan: Plan, pulumi_stack: str) -> Summary:
     if errors(summary.problems):
         return summary  # the program would only refuse with the same
     try:
-        steps = engine.steps(plan.stack.directory, pulumi_stack)
+        steps = preview_steps(plan.stack.directory, pulumi_stack)
     except Failure as failure:
         return replace(summary, failure=str(failure))
     return with_steps(summary, plan, observed, steps)

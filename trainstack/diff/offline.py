@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from trainstack import git
 from trainstack.checks.preflight import preflight
 from trainstack.diff.jobs import Earlier, arriving, leaving
 from trainstack.diff.summary import JobChange, Load, PartAction, PartChange, Summary, code
 from trainstack.diff.values import differing, phrases, unified
+from trainstack.messages.problems import Refused, errors
+from trainstack.messages.wording import some
 from trainstack.plan.identity import digest
 from trainstack.plan.stack import Plan, plan_stack
-from trainstack.problems import Refused, errors
+from trainstack.project import git
 from trainstack.runs.record import Record, record_of
 from trainstack.spec.config import Project
 from trainstack.spec.environment import Environment
@@ -20,7 +21,6 @@ from trainstack.spec.fields import Model
 from trainstack.spec.load import load_stack
 from trainstack.spec.redact import scrubbed
 from trainstack.spec.stack import JobFolder, Stack
-from trainstack.wording import some
 
 # By kind and name.
 Parts = dict[tuple[str, str], dict[str, Any]]

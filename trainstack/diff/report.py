@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, get_args
 
 from trainstack.diff.summary import JobAction, JobChange, Load, PartAction, PartChange, Summary, code
-from trainstack.problems import Problem, errors
-from trainstack.wording import counted, dollars
+from trainstack.messages.problems import Problem, errors
+from trainstack.messages.wording import counted, dollars
 
 if TYPE_CHECKING:
     from trainstack.diff.drift import Drift

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from trainstack.problems import Failure, Problem, Refused
+from trainstack.messages.problems import Failure, Problem, Refused
 from trainstack.runs.record import Record
 
 # Most dangerous first, which is the order in which they are shown.

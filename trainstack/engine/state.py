@@ -8,7 +8,7 @@ import pulumi
 from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
 from pulumi.runtime.settings import get_monitor
 
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 from trainstack.runs.deployed import Deployed, Tracked
 
 RECORDS_TYPE = "trainstack:runs:Records"

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainstack.importer.stand_ins import is_placeholder, is_valid, usable
+from trainstack.messages.problems import Problem, Refused
 from trainstack.objects.manifest import Manifest
 from trainstack.plan.site import Site
-from trainstack.problems import Problem, Refused
 from trainstack.spec.config import Config
 from trainstack.spec.document import KeyPath
 from trainstack.spec.environment import Environment

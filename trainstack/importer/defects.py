@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from trainstack.importer.objects import all_containers, at, main_container, templates
 from trainstack.importer.sources import Source
+from trainstack.messages.problems import Problem
 from trainstack.objects.manifest import Manifest
-from trainstack.problems import Problem
 from trainstack.spec.document import KeyPath
 from trainstack.spec.quantities import amount
 from trainstack.volumes.gcsfuse import GcsFuse

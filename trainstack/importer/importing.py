@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.importer.additions import Additions, Entry, free_name
 from trainstack.importer.addresses import addresses_of
 from trainstack.importer.compare import Difference, compare
@@ -26,10 +26,10 @@ from trainstack.importer.sources import JOB_GROUPS, Bundle, Source
 from trainstack.importer.stand_ins import usable
 from trainstack.importer.workloads import IMPORTER_OF_KIND
 from trainstack.importer.writing import job_text, with_entries
+from trainstack.messages.problems import Failure, Problem, Refused, errors
 from trainstack.objects.manifest import Manifest
 from trainstack.objects.runs import companion_manifests, job_manifest
 from trainstack.plan.site import Site
-from trainstack.problems import Failure, Problem, Refused, errors
 from trainstack.recipes import KINDS
 from trainstack.runs.progress import has_ended
 from trainstack.runs.record import record_of

@@ -1,6 +1,6 @@
 """The pod template of the pods that train."""
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.hardware.resources import DISK, EFA, HUGEPAGES
 from trainstack.importer.containers import take_accelerators, take_amount, take_container, take_count, take_directory
 from trainstack.importer.draft import Draft, move

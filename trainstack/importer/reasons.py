@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.hardware.labels import HOSTNAME
 from trainstack.importer.addresses import Addresses, first_pod_labels
 from trainstack.importer.fields import MAIN, SIDECAR, Fields, Place

@@ -10,7 +10,7 @@ from typing import Any
 from kubernetes import client
 
 from trainstack.importer.sources import Source
-from trainstack.problems import Problem, errors, nearest
+from trainstack.messages.problems import Problem, errors, nearest
 from trainstack.spec.document import KeyPath
 from trainstack.spec.scalars import as_yaml
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from trainstack.messages.problems import Failure, Problem, Refused, Severity
 from trainstack.objects.manifest import Manifest
-from trainstack.problems import Failure, Problem, Refused, Severity
 from trainstack.spec.document import OMITTED, Document, KeyPath
 from trainstack.spec.quantities import MI
 from trainstack.spec.scalars import NULLS

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from trainstack.problems import Problem, Refused
+from trainstack.messages.problems import Problem, Refused
 from trainstack.spec.document import KeyPath, show_path
 from trainstack.spec.validation import M, validate
 

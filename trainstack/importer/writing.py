@@ -9,8 +9,8 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from trainstack.importer.additions import Entry
+from trainstack.messages.problems import Failure
 from trainstack.objects.manifest import Manifest
-from trainstack.problems import Failure
 from trainstack.recipes import KINDS
 from trainstack.recipes.open_mpi import Launcher
 from trainstack.spec.document import Document, FastLoader

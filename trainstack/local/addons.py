@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from trainstack.kube import Kube, Object, path_of
+from trainstack.cluster.client import Kube, Object, path_of
 from trainstack.local.control_plane import KUBECONFIG, Locate
 from trainstack.local.daemons import Daemon, Daemons, free_port
 from trainstack.local.files import replace

@@ -13,13 +13,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from trainstack.kube import Kube
+from trainstack.cluster.client import Kube
+from trainstack.cluster.names import LOCAL_CONTEXT
 from trainstack.local import addons, control_plane
 from trainstack.local.daemons import Daemons, free_port
 from trainstack.local.files import link, locked, replace, user_directory
 from trainstack.local.toolchain import Toolchain, provider_plugin
-from trainstack.names import LOCAL_CONTEXT
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 STATE_VARIABLE = "TRAINSTACK_STATE"
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from trainstack.cluster.names import ALLOCATABLE, LOCAL_CONTEXT
 from trainstack.local.daemons import Daemon
-from trainstack.names import ALLOCATABLE, LOCAL_CONTEXT
 
 Locate = Callable[[str], Path]
 

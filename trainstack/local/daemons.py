@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainstack.local.files import replace, tail
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 _START_SECONDS = 180
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 
 def say(message: str) -> None:

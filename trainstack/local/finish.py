@@ -3,9 +3,9 @@
 import time
 from datetime import UTC, datetime
 
-from trainstack import names
-from trainstack.kube import Kube, Object, Rejected, collection, path_of
-from trainstack.problems import Failure, suggest
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Object, Rejected, collection, path_of
+from trainstack.messages.problems import Failure, suggest
 from trainstack.runs.progress import ENDS
 from trainstack.runs.record import OBJECT_KINDS
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from trainstack.local.files import say, tail
 from trainstack.local.pins import GO, Build, Manifests
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 MODULES = Path(__file__).parent / "go"
 

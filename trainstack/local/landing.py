@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from trainstack import names
-from trainstack.kube import Kube, Object
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Object
 from trainstack.local.finish import outcome, run_pods, stack_jobs
 
 

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from trainstack import names
-from trainstack.kube import Kube, Object, Rejected, collection, path_of
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Object, Rejected, collection, path_of
 from trainstack.local import stand_ins
 from trainstack.local.finish import stack_jobs
 from trainstack.local.landing import landing
+from trainstack.messages.problems import Failure
 from trainstack.plan.stack import Plan
-from trainstack.problems import Failure
 from trainstack.runs.record import OBJECT_KINDS
 from trainstack.status.reasons import schedulers_cause
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from trainstack.cluster.client import Object
 from trainstack.hardware.labels import HOSTNAME
 from trainstack.hardware.resources import PODS, show, times, total
-from trainstack.kube import Object
 from trainstack.plan.pools import PoolPlan
 from trainstack.plan.stack import Plan
 from trainstack.provisioners.simulated import simulated_node

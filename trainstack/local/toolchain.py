@@ -13,7 +13,7 @@ from pathlib import Path
 from trainstack.local.files import locked, say, user_directory
 from trainstack.local.golang import MODULES, Go, installed_go
 from trainstack.local.pins import PINS, PROVIDER, Build, Manifests, Packages, Pin
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 CACHE_VARIABLE = "TRAINSTACK_CACHE"
 

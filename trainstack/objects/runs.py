@@ -3,7 +3,7 @@
 import base64
 from typing import Any
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.objects.manifest import SKIP_AWAIT, Manifest, manifest, present
 from trainstack.plan.jobs import TENSORBOARD_PORT
 from trainstack.plan.run import Run

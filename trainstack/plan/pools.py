@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.hardware.allocatable import allocatable
 from trainstack.hardware.labels import INSTANCE_TYPE, ZONE
 from trainstack.hardware.machines import Machine

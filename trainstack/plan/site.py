@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from trainstack.hardware.machines import find_machine, table
+from trainstack.messages.problems import Failure, suggest
 from trainstack.plan.identity import slug
 from trainstack.plan.pools import PoolPlan, plan_pool
-from trainstack.problems import Failure, suggest
 from trainstack.spec.environment import Environment
 from trainstack.spec.pools import Pool
 

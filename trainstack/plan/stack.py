@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import get_args
 
 from trainstack.hardware.machines import table
+from trainstack.messages.problems import Problem, suggest
 from trainstack.plan.jobs import plan_runs
 from trainstack.plan.references import entries, references
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
-from trainstack.problems import Problem, suggest
 from trainstack.spec.environment import Operator, OperatorName
 from trainstack.spec.stack import JobFolder, Stack
 

@@ -7,12 +7,12 @@ from typing import Literal
 from trainstack.diff.jobs import changed_keys, explain, hardware
 from trainstack.diff.offline import environment_parts, part_changes
 from trainstack.diff.summary import Load, PartChange
+from trainstack.messages.problems import Refused, errors
+from trainstack.messages.wording import some
 from trainstack.plan.identity import OF_THE_STACK, canonical, parts_of
 from trainstack.plan.stack import Plan
-from trainstack.problems import Refused, errors
 from trainstack.promotion.folder import Folder
 from trainstack.runs.record import Record, record_of
-from trainstack.wording import some
 
 Content = Literal["differs", "source-only", "target-only", "same"]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from trainstack.problems import Refused
+from trainstack.messages.problems import Refused
 from trainstack.promotion.own_keys import without_own_keys
 from trainstack.spec.document import Document, decode
 from trainstack.spec.files import JOB_FILES, left_out, read_files

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from trainstack import git
+from trainstack.messages.problems import Problem
 from trainstack.plan.stack import Plan
-from trainstack.problems import Problem
+from trainstack.project import git
 from trainstack.promotion.folder import Folder, fingerprint
 from trainstack.runs.observed import Observed
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
+from trainstack.messages.problems import Refused
 from trainstack.plan.identity import OF_THE_STACK
-from trainstack.problems import Refused
 from trainstack.spec.document import Document
 from trainstack.spec.scalars import as_typed
 

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trainstack import git
 from trainstack.diff.offline import between
 from trainstack.diff.summary import Summary, code
+from trainstack.messages.problems import Failure, Problem, Refused, errors, suggest
+from trainstack.messages.wording import some
 from trainstack.plan.identity import content_id
 from trainstack.plan.stack import Plan, plan_stack
-from trainstack.problems import Failure, Problem, Refused, errors, suggest
+from trainstack.project import git
 from trainstack.promotion.folder import JOB, ORIGIN, Folder, origin_note
 from trainstack.promotion.gates import own_edits, unproven
 from trainstack.promotion.own_keys import with_own_keys
@@ -21,7 +22,6 @@ from trainstack.spec.config import Project
 from trainstack.spec.files import left_out
 from trainstack.spec.load import load_stack
 from trainstack.spec.stack import Stack
-from trainstack.wording import some
 
 
 @dataclass(frozen=True)

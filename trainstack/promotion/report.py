@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from trainstack.diff.report import Report, Table, cost, of_summary, part_title
 from trainstack.diff.summary import PartAction, code
-from trainstack.problems import errors
+from trainstack.messages.problems import errors
+from trainstack.messages.wording import counted, some
 from trainstack.promotion.compare import Comparison, Content, Size
 from trainstack.promotion.promote import Promotion
-from trainstack.wording import counted, some
 
 
 def of_promotion(result: Promotion, source: str, refused: bool) -> Report:

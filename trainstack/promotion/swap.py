@@ -4,7 +4,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from trainstack.problems import Failure
+from trainstack.messages.problems import Failure
 
 # Not a dotfile: while it exists the stack does not load, so even a killed promotion cannot be deployed half done.
 UNFINISHED = "UNFINISHED-PROMOTION"

@@ -6,8 +6,8 @@ from abc import abstractmethod
 from collections.abc import Collection
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from trainstack import names
 from trainstack.checks.finding import Finding, Findings
+from trainstack.cluster import names
 from trainstack.objects.manifest import Manifest
 from trainstack.spec.document import KeyPath
 from trainstack.spec.fields import Model

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.provisioners.base import KUBERNETES_LABELS, Declaration, Provisioner
 from trainstack.spec.fields import Labels
 

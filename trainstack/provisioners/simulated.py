@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Literal
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.hardware.labels import HOSTNAME
 from trainstack.hardware.resources import Resources, quantities
 from trainstack.objects.manifest import Manifest, manifest

@@ -7,9 +7,9 @@ from typing import Literal
 from pydantic import Field
 
 from trainstack.checks.finding import Finding, Findings
+from trainstack.messages.problems import nearest
 from trainstack.plan.run import Program
 from trainstack.plan.shape import Shape
-from trainstack.problems import nearest
 from trainstack.recipes.base import RENDEZVOUS_PORT, RENDEZVOUS_SECONDS, Recipe
 from trainstack.spec.containers import Env, Step
 from trainstack.spec.fields import AbsolutePath, Text, Words

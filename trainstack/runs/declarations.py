@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.objects.manifest import Manifest, manifest
 from trainstack.objects.runs import JOB_ANNOTATIONS, companion_manifests, job_manifest
 from trainstack.plan.run import Run

@@ -6,8 +6,8 @@ Looking anywhere else it would see no runs, and so end the active ones and submi
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from trainstack.messages.problems import Failure
 from trainstack.plan.site import Site
-from trainstack.problems import Failure
 from trainstack.runs.observed import Observed
 from trainstack.runs.store import index_name, ledger_name
 

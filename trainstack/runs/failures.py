@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.runs.progress import Object, conditions_of
 
 _REPORTED_EXIT = re.compile(r"Error pod \S+-(\d+) container pytorch exitCode: (\d+) terminated message: ?(.*)", re.S)

@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from trainstack import names
-from trainstack.kube import Kube, Object, Rejected, collection, path_of
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Object, Rejected, collection, path_of
+from trainstack.messages.problems import Problem
 from trainstack.objects.platform import platform_objects
 from trainstack.plan.run import Run
 from trainstack.plan.stack import Plan
-from trainstack.problems import Problem
 from trainstack.runs.observed import Observed
 from trainstack.spec.document import KeyPath
 

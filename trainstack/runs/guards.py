@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from trainstack.messages.problems import Problem
 from trainstack.plan.quota import queue_quota
 from trainstack.plan.references import Section, entries
 from trainstack.plan.stack import Plan
-from trainstack.problems import Problem
 from trainstack.runs.decide import Decision
 from trainstack.runs.notices import stop_command
 from trainstack.runs.observed import Ledger, Observed, ObservedRun

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from trainstack.messages.problems import Problem
+from trainstack.messages.wording import counted, some
 from trainstack.plan.run import Run
 from trainstack.plan.stack import Plan
-from trainstack.problems import Problem
 from trainstack.runs.decide import Decision, Held
 from trainstack.runs.deployed import Deployed
 from trainstack.runs.observed import Observed, ObservedRun
 from trainstack.runs.store import hash_of
 from trainstack.spec.quantities import show_seconds
-from trainstack.wording import counted, some
 
 
 def notices(plan: Plan, observed: Observed, decision: Decision, deployed: Deployed | None) -> list[Problem]:

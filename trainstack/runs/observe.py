@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from trainstack import names
-from trainstack.kube import Kube, Object, Rejected, Unreachable, collection
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Object, Rejected, Unreachable, collection
+from trainstack.messages.problems import Failure
 from trainstack.plan.stack import Plan
-from trainstack.problems import Failure
 from trainstack.runs import evidence, receipts, store
 from trainstack.runs.deployed import Deployed, Tracked
 from trainstack.runs.observed import Ledger, Observed, ObservedRun, Stored

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.runs.progress import ACTIVE, Object, Phase
 from trainstack.runs.record import Outcome, Record
 

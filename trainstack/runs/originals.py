@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from trainstack.kube import Kube, Rejected, collection
+from trainstack.cluster.client import Kube, Rejected, collection
 from trainstack.plan.site import Site
 from trainstack.runs.progress import has_ended
 from trainstack.runs.record import OBJECT_KINDS

@@ -6,12 +6,12 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from trainstack.hardware.resources import Resources
+from trainstack.messages.problems import Failure
 from trainstack.plan.identity import Point, parts_of
 from trainstack.plan.quota import auxiliary_requests
 from trainstack.plan.references import references
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
-from trainstack.problems import Failure
 from trainstack.recipes import KINDS
 from trainstack.runs.uses import fingerprint
 

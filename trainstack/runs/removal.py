@@ -4,8 +4,8 @@ import time
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from trainstack import names
-from trainstack.kube import Kube, Object, Rejected, collection, path_of
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Object, Rejected, collection, path_of
 from trainstack.plan.site import Site
 from trainstack.runs.observed import ObservedRun
 from trainstack.runs.progress import unfinished

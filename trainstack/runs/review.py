@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from trainstack.checks.preflight import not_ignored, preflight
+from trainstack.messages.problems import Problem, errors
 from trainstack.plan.stack import Plan
-from trainstack.problems import Problem, errors
 from trainstack.runs.decide import Decision, decide
 from trainstack.runs.deployed import Deployed
 from trainstack.runs.guards import guards

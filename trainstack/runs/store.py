@@ -8,11 +8,11 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from trainstack import names
-from trainstack.kube import Kube, Object, Rejected, collection
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Object, Rejected, collection
+from trainstack.messages.problems import Failure
 from trainstack.objects.manifest import manifest, present
 from trainstack.plan.site import Site
-from trainstack.problems import Failure
 from trainstack.runs.observed import Ledger, Observed, ObservedRun, Stored
 from trainstack.runs.progress import moment
 from trainstack.runs.record import FORMAT, Record

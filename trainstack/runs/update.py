@@ -10,13 +10,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from trainstack import git, names
-from trainstack.kube import Kube, Rejected
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Rejected
+from trainstack.messages.problems import Failure, Refused, errors
 from trainstack.plan.identity import digest
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
-from trainstack.problems import Failure, Refused, errors
+from trainstack.project import git
 from trainstack.runs import removal
 from trainstack.runs.decide import Decision, decide
 from trainstack.runs.declarations import RunObjects, existing_run, new_run

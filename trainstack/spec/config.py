@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trainstack.problems import Failure, Problem, nearest, suggest
+from trainstack.messages.problems import Failure, Problem, nearest, suggest
 from trainstack.spec.document import Document, KeyPath
 from trainstack.spec.environment import Environment
 from trainstack.spec.scalars import as_pulumi_reads

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from trainstack.problems import Problem, Refused, Severity
+from trainstack.messages.problems import Problem, Refused, Severity
 from trainstack.spec.quantities import MI
 
 MAX_BYTES = MI

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from trainstack.problems import Problem, Refused
+from trainstack.messages.problems import Problem, Refused
 from trainstack.spec.document import decode
 from trainstack.spec.quantities import MI
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trainstack.problems import Problem, Refused, suggest
+from trainstack.messages.problems import Problem, Refused, suggest
 from trainstack.recipes import KINDS
 from trainstack.recipes.base import Recipe
 from trainstack.spec.config import Project

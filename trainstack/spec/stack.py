@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainstack.problems import Problem, Severity
+from trainstack.messages.problems import Problem, Severity
 from trainstack.spec.document import Document, KeyPath
 from trainstack.spec.environment import Environment
 from trainstack.spec.files import Files

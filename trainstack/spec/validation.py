@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from trainstack.problems import Problem, Refused, nearest, suggest
+from trainstack.messages.problems import Problem, Refused, nearest, suggest
 from trainstack.spec.document import KeyPath
 from trainstack.spec.fields import Model
 

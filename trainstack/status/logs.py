@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from trainstack.problems import Failure, suggest
+from trainstack.messages.problems import Failure, suggest
 from trainstack.runs.failures import container_statuses, rank_of
 from trainstack.runs.observed import ObservedRun
 from trainstack.runs.progress import Object

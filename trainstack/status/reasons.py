@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.runs.failures import Reason, container_statuses, crashes, failure, one_line, pod_title
 from trainstack.runs.observed import Observed, ObservedRun
 from trainstack.runs.progress import Object, conditions_of, is_refusal, unfinished

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from trainstack.messages.problems import Failure, suggest
 from trainstack.plan.identity import Point
 from trainstack.plan.stack import Plan
-from trainstack.problems import Failure, suggest
 from trainstack.runs.decide import decide
 from trainstack.runs.failures import Reason
 from trainstack.runs.notices import gone, held

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from trainstack.kube import Rejected
+from trainstack.cluster.client import Rejected
+from trainstack.cluster.connect import connect
+from trainstack.messages.problems import Failure, Refused
 from trainstack.plan.stack import Plan, plan_stack
-from trainstack.problems import Failure, Refused
-from trainstack.runs.connect import connect
 from trainstack.runs.observe import observe
 from trainstack.runs.observed import Observed
 from trainstack.runs.store import Store

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
-from trainstack import names
 from trainstack.checks.finding import Finding, Findings
+from trainstack.cluster import names
 from trainstack.hardware.resources import Resources
 from trainstack.objects.manifest import SKIP_AWAIT, Manifest, manifest, present
 from trainstack.spec.document import KeyPath

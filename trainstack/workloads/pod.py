@@ -2,7 +2,7 @@
 
 import re
 
-from trainstack import names
+from trainstack.cluster import names
 from trainstack.hardware.labels import HOSTNAME
 from trainstack.hardware.resources import quantities
 from trainstack.objects.manifest import Manifest, present

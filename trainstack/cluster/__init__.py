@@ -1,0 +1,1 @@
+"""The Kubernetes API: the client, the labels stored in clusters, operators and their CRDs, the live comparison."""

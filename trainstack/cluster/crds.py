@@ -1,0 +1,71 @@
+"""The operators' CRDs, which are applied past Pulumi.
+
+As resources they would make its state 17 MB, rewritten at every step of every update. They gain nothing from being
+there either, since they are never deleted: that would delete everyone's jobs.
+"""
+
+import time
+
+from trainstack.cluster import names
+from trainstack.cluster.client import Kube, Object, Rejected, collection
+from trainstack.cluster.operators import SERVES, SOURCES
+from trainstack.messages.problems import Failure
+from trainstack.plan.identity import digest
+from trainstack.spec.environment import OperatorName
+
+KIND = "CustomResourceDefinition"
+
+_PATH = collection("apiextensions.k8s.io/v1", KIND)
+_PATIENCE_SECONDS = 120
+
+
+def is_foreign(kube: Kube, operator: OperatorName) -> bool:
+    """Whether someone else installed it. Our release could downgrade it, or turn off kinds of job that others use."""
+    api_version, plural = SERVES[operator]
+    name, served = f"{plural}.{api_version.partition('/')[0]}", kube.serves(api_version, plural)
+    try:
+        releases = _releases(kube)
+    except Rejected:
+        # Whoever may not even read it did not install it.
+        return served
+    foreign = name in releases and releases[name] is None
+    if foreign and not served:
+        message = f"the cluster has {name} from another operator or release, which does not serve {api_version}"
+        raise Failure(message, f"have its owner replace that with {SOURCES[operator]}")
+    return foreign
+
+
+def outdated(kube: Kube, operator: OperatorName, crds: list[Object]) -> list[Object]:
+    """Those that the cluster lacks, or has from another release."""
+    try:
+        releases = _releases(kube)
+    except Rejected as error:
+        raise Failure(f"cannot install the {operator} operator: {error.message}", _fix(operator)) from error
+    return [crd for crd in crds if releases.get(crd["metadata"]["name"]) != digest(crd)]
+
+
+def install(kube: Kube, operator: OperatorName, crds: list[Object]) -> None:
+    """Returns once the operator's kinds are served."""
+    for crd in outdated(kube, operator, crds):
+        metadata = {key: value for key, value in crd["metadata"].items() if value is not None}
+        metadata["annotations"] = metadata.get("annotations", {}) | {names.RELEASE: digest(crd)}
+        try:
+            # Unforced, so that what someone else has set is refused rather than overwritten.
+            kube.apply(crd | {"metadata": metadata}, force="false")
+        except Rejected as error:
+            raise Failure(f"cannot install the CRD {metadata['name']}: {error.message}", _fix(operator)) from error
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not kube.serves(*SERVES[operator]):
+        if time.monotonic() > deadline:
+            message = f"the {operator} operator's CRDs are installed, but {SERVES[operator][0]} is not served"
+            raise Failure(message, f"check that its source is a copy of {SOURCES[operator]}")
+        time.sleep(0.2)
+
+
+def _releases(kube: Kube) -> dict[str, str | None]:
+    found = (crd["metadata"] for crd in kube.items(_PATH, metadata_only=True))
+    return {each["name"]: each.get("annotations", {}).get(names.RELEASE) for each in found}
+
+
+def _fix(operator: OperatorName) -> str:
+    return f"have the cluster's owner install it, and set trainstack:operators.{operator}.existing: true"

@@ -1,0 +1,1 @@
+"""How trainstack words what it says: problems, counts and tables."""

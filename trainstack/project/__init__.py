@@ -1,0 +1,1 @@
+"""A project's own files: what `init` writes, and git."""
