@@ -39,7 +39,7 @@ tutorial: $(VENV)
 	$(BIN)/python -m tests.kubelet.tutorial
 
 benchmark: $(VENV)
-	$(BIN)/python -m tests.benchmark
+	$(BIN)/python -m tests.benchmark $(PARTS)
 
 $(VENV): requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'

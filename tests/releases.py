@@ -25,9 +25,13 @@ def use(project, release):
     project.env["PYTHONPATH"] = str(release)
 
 
+def leave(project):
+    link(project.directory / "components", ROOT / "components")
+    del project.env["PYTHONPATH"]
+
+
 @contextmanager
 def running(project, release):
     use(project, release)
     yield
-    link(project.directory / "components", ROOT / "components")
-    del project.env["PYTHONPATH"]
+    leave(project)

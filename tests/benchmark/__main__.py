@@ -1,14 +1,16 @@
-"""trainstack beside its peers, as a Markdown table: `make benchmark`, or with `offline` only what needs no cluster."""
+"""trainstack beside its peers, as a Markdown table: `make benchmark`. Arguments choose among its PARTS."""
 
 import json
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
+from tests import releases
 from tests.benchmark import stacks
-from tests.cluster.harness import ROOT, SAVE_ONCE, TRAINSTACK, Project
+from tests.benchmark.history import history
+from tests.benchmark.timing import UP, measure, pulumi, row, settle
+from tests.cluster.harness import ROOT, TRAINSTACK, Project
 from trainstack.cluster.client import Kube
 from trainstack.local.cluster import throwaway
 from trainstack.plan.stack import plan_stack
@@ -16,31 +18,6 @@ from trainstack.runs.observe import observe
 from trainstack.spec.load import load_stack
 
 SIZES = (10, 100, 1000)
-UP = ("up", "--yes", "--skip-preview")
-
-# In a small process of its own, since a child's peak memory begins at its parent's.
-TIMER = """\
-import resource, subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
-"""
-
-
-def measure(rounds, *rivals):
-    """For each (project, command): its median wall time in seconds, and its largest process's peak memory in MB.
-
-    They take turns, since a machine's speed drifts by more than they differ.
-    """
-    runs = [[] for _ in rivals]
-    for _ in range(rounds):
-        for own, (project, command) in zip(runs, rivals, strict=True):
-            own.append([*map(float, project.run(sys.executable, "-S", "-c", TIMER, *command).stdout.split())])
-    return [(statistics.median(seconds for seconds, _ in own), max(peak for _, peak in own)) for own in runs]
-
-
-def row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 def shown(result):
@@ -73,46 +50,53 @@ def programs(new_project, size):
     return ours, bare, group
 
 
-def pulumi(projects, *arguments, rounds=1):
-    for project in projects:
-        project.select()
-    command = ["pulumi", "--non-interactive", *arguments]
-    return [seconds for seconds, _ in measure(rounds, *((project, command) for project in projects))]
+def compare(name, size, ours, bare, group, first=None):
+    earlier = (f"{first:.1f} s", f"{ours / first:.2f}") if first else ("", "")
+    row(name, size, f"{ours:.1f} s", f"{bare:.1f} s", f"{ours / bare:.2f}", f"{group:.1f} s", *earlier)
 
 
-def compare(name, size, ours, bare, group):
-    row(name, size, f"{ours:.1f} s", f"{bare:.1f} s", f"{ours / bare:.2f}", f"{group:.1f} s")
-
-
-def with_pulumi(new_project):
-    print("\n| Command | Jobs | trainstack | Bare program | Ratio | `ConfigGroup` |\n|---|---|---|---|---|---|")
-    for size in SIZES:
-        compare("`preview`", size, *pulumi(programs(new_project, size), "preview", rounds=7 if size < 1000 else 1))
+def with_pulumi(new_project, release):
+    header = ("Command", "Jobs", "trainstack", "Bare program", "Ratio", "`ConfigGroup`", releases.FIRST, "Ratio")
+    print()
+    row(*header), row(*["---"] * len(header))
     requests = {}
-    for size, name, settings in ((10, "`up`", {}), (100, "`up`", {}), (100, "`up`, saving once", SAVE_ONCE)):
+    for size in (10, 100):
+        rivals = [*programs(new_project, size), new_project(size)]
+        releases.use(rivals[-1], release)
+        compare("`preview`", size, *pulumi(rivals, "preview", rounds=3))
         first, again = [], []
-        for project in (trio := programs(new_project, size)):
-            project.env |= settings
+        for project in rivals:
             first += pulumi([project], *UP)
-            again += pulumi([project], *UP)
-            if project is trio[0]:
+            again += pulumi([project], *UP, rounds=3)
+            if project is rivals[0]:
                 requests[size] = count_requests(project)
             settle(project)
-        compare(name, size, *first)
-        compare(f"{name}, with nothing to do", size, *again)
+        compare("`up`", size, *first)
+        compare("`up`, with nothing to do", size, *again)
     print(f"\nRequests to look at the runs, by the number of jobs: {requests}")
 
 
-def settle(project):
-    """So that one program's jobs do not keep the cluster busy during the next one's turn."""
-    project.clean_up()
-    project.wait_for(lambda: not project.kube.get(f"/api/v1/namespaces/{project.namespace}"), seconds=600)
+def large_preview(new_project, _):
+    compare("`preview`", 1000, *pulumi(programs(new_project, 1000), "preview"))
+
+
+def sweep(new_project, release):
+    times = []
+    for old in (False, True):
+        stacks.write_sweep(project := new_project(0), 200)
+        if old:
+            releases.use(project, release)
+        times += pulumi([project], *UP)
+        settle(project)
+    print(
+        f"\n`up` of a sweep of 200 runs: {times[0]:.0f} s; {releases.FIRST} {times[1]:.0f} s ({times[0] / times[1]:.2f})."
+    )
 
 
 def count_requests(project):
-    site = plan_stack(load_stack(project.directory, project.stack)).site
+    plan = plan_stack(load_stack(project.directory, project.stack))
     with patch.object(Kube, "_send", autospec=True, side_effect=Kube._send) as send:
-        assert observe(project.kube, site).runs
+        assert observe(project.kube, plan).runs
     return send.call_count
 
 
@@ -127,10 +111,14 @@ def main():
                 stacks.write_jobs(project, size)
             return project
 
-        offline(new_project, cluster.toolchain.path("helm"))
-        if sys.argv[1:] != ["offline"]:
+        chosen = sys.argv[1:] or ["offline", *PARTS]
+        if "offline" in chosen:
+            offline(new_project, cluster.toolchain.path("helm"))
+        release = releases.checkout(Path(scratch, "release")) or sys.exit("this clone lacks the first release")
+        for part in (PARTS[name] for name in chosen if name != "offline"):
             cluster.up(["pytorch", "mpi"])
-            with_pulumi(new_project)
+            part(new_project, release)
 
 
+PARTS = {"pulumi": with_pulumi, "large": large_preview, "sweep": sweep, "history": history}
 main()

@@ -38,12 +38,18 @@ def write_jobs(project, count):
         project.write_job(f"job-{index:04}", keys | common | {"env": {"SEED": f"seed-{index:04}"}}, files)
 
 
+def write_sweep(project, count):
+    project.write_stack({**SECTIONS, "cluster": CLUSTER})
+    keys = {"pool": "gpu", "image": "example.com/train:1", "mounts": {"/data": "shared"}, "output": "/data/runs"}
+    project.write_job("sweep", MIX[0][0] | keys | {"matrix": {"SEED": [str(seed) for seed in range(count)]}})
+
+
 def write_chart(directory, objects):
     """A chart with one template for each job of MIX, made from its rendered objects, and a value for each job."""
     runs = {}
     for obj in objects:
         labels = obj["metadata"].get("labels", {})
-        if names.RUN in labels and labels.get(names.ROLE) != "receipt":
+        if names.RUN in labels:
             obj["metadata"].get("annotations", {}).pop(names.RECORD, None)
             runs.setdefault(labels[names.RUN], []).append(obj)
     (directory / "templates").mkdir(parents=True)
