@@ -88,9 +88,8 @@ def sweep(new_project, release):
             releases.use(project, release)
         times += pulumi([project], *UP)
         settle(project)
-    print(
-        f"\n`up` of a sweep of 200 runs: {times[0]:.0f} s; {releases.FIRST} {times[1]:.0f} s ({times[0] / times[1]:.2f})."
-    )
+    ours, first = times
+    print(f"\n`up` of a sweep of 200 runs: {ours:.0f} s; {releases.FIRST} {first:.0f} s ({ours / first:.2f}).")
 
 
 def count_requests(project):

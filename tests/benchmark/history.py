@@ -32,7 +32,7 @@ def add_records(project, count):
 
 def add_receipts(project, count):
     """That release takes them into its state at its next update."""
-    observed, records = past_records(project, count)
+    _, records = past_records(project, count)
     kube, receipts = project.kube, []
     for record in records:
         labels = {names.STACK: project.label, names.JOB: record.job, names.RUN: record.run, names.ROLE: "receipt"}
