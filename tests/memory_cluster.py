@@ -7,7 +7,7 @@ from itertools import count
 from trainstack.cluster import names
 from trainstack.cluster.client import Rejected, collection, path_of
 from trainstack.runs.observe import observe
-from trainstack.runs.record import object_kind, record_of
+from trainstack.runs.record import record_of
 from trainstack.runs.store import Store, index_manifest, ledger_manifest
 
 
@@ -113,7 +113,14 @@ class MemoryCluster:
 
     def add_job(self, record):
         queue = {names.QUEUE: record.queue} if record.queue else {}
-        job = self.add(*object_kind(record.kind), record.run, {names.RUN: record.run} | queue, spec={}, status={})
+        job = self.add(
+            record.workload_type.api_version,
+            record.workload_type.kind,
+            record.run,
+            {names.RUN: record.run} | queue,
+            spec={},
+            status={},
+        )
         job["metadata"]["annotations"] = {names.RECORD: record.to_annotation()}
         return job
 

@@ -25,6 +25,7 @@ def test_its_object_has_a_pod_template_for_each_role(files, workload):
     values = list(leaves(obj["spec"]))
     assert [value for _, key, value in values if key == names.ROLE] == [role.name for role in run.roles]
     assert len(workload.template_paths(obj)) == len(run.roles)
+    assert workload.has_launcher == bool(run.role("launcher"))
     assert {1234, 5678} <= {value for _, _, value in values if isinstance(value, int)}
 
 
@@ -60,7 +61,9 @@ def test_it_has_ended_only_once_a_final_condition_is_true(workload):
     for name, outcome in workload.final_conditions.items():
         for status, expected in (("True", (outcome, "then")), ("False", None)):
             condition = {"type": name, "status": status, "lastTransitionTime": "then"}
-            assert workload.outcome({"status": {"conditions": [condition]}}) == expected
+            obj = {"status": {"conditions": [condition]}}
+            assert workload.outcome(obj) == expected
+            assert workload.failure(obj) == (condition if outcome == "failed" else {})
 
 
 def test_its_operator_serves_it_and_import_takes_it(workload):

@@ -81,8 +81,9 @@ def derived_names(run: Run, site: Site) -> Findings:
         written = step_paths(spec)
         for name in (name for name in written if used[name] > 1):
             yield Finding("name-taken", (*written[name], "name"), f"the pod has another container {name}", "rename it")
+    taken = own_volumes(run)
     for name, at in mounted(spec).items():
-        if name in own_volumes(run):
+        if name in taken:
             yield Finding("name-taken", at, f"the pod has a volume {name} of its own", "rename the volume")
 
 

@@ -35,7 +35,7 @@ class Machine:
     def vendor(self) -> Accelerator | None:
         return accelerator_named(self.accelerator) if self.accelerator else None
 
-    @property
+    @cached_property
     def devices(self) -> tuple[Device, ...]:
         """Its accelerator, and every fabric: one that it lacks can still object to a job's settings."""
         return (self.vendor, *FABRICS) if self.vendor else FABRICS

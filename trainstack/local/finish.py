@@ -6,23 +6,22 @@ from datetime import UTC, datetime
 from trainstack.cluster import names
 from trainstack.cluster.client import Kube, Object, Rejected, collection, path_of
 from trainstack.messages.problems import Failure, suggest
-from trainstack.runs.progress import ENDS
-from trainstack.runs.record import OBJECT_KINDS
+from trainstack.workloads import WORKLOAD_OF_KIND, WORKLOADS
 
 _PATIENCE_SECONDS = 30
 
 
 def outcome(job: Object) -> str | None:
     """`succeeded` or `failed`, or None for a job that has not ended."""
-    conditions = job.get("status", {}).get("conditions") or []
-    return next((ENDS[c["type"]] for c in conditions if c["type"] in ENDS and c["status"] == "True"), None)
+    ended = WORKLOAD_OF_KIND[job["kind"]].outcome(job)
+    return ended[0] if ended else None
 
 
 def stack_jobs(kube: Kube, namespace: str, stack: str) -> list[Object]:
     """The job object of each run. `stack` is the value of the label `names.STACK`."""
     return [
         {**job, "apiVersion": version, "kind": kind}
-        for version, kind in OBJECT_KINDS
+        for version, kind in ((each.api_version, each.kind) for each in WORKLOADS)
         for job in kube.items(collection(version, kind, namespace), labelSelector=f"{names.STACK}={stack},{names.RUN}")
         # An MPIJob's launcher is a Job too.
         if not job["metadata"].get("ownerReferences")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from trainstack.cluster import names
 from trainstack.cluster.client import Kube, Object
 from trainstack.local.finish import outcome, run_pods, stack_jobs
+from trainstack.workloads import WORKLOAD_OF_KIND
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def landing(job: Object, pods: list[Object]) -> Landing:
     current = [pod for pod in pods if ended or pod["status"]["phase"] != "Failed"]
     nodes = [pod["spec"]["nodeName"] for pod in current if "nodeName" in pod["spec"]]
     started = sum(pod["status"]["phase"] != "Pending" for pod in current) >= expected
-    suspended = spec.get("runPolicy", spec).get("suspend")
+    suspended = WORKLOAD_OF_KIND[job["kind"]].is_suspended(job)
     state = ended or ("queued" if suspended else "running" if started else "pending")
     return Landing(
         labels[names.JOB], labels[names.RUN], job["kind"], state, expected, len(nodes), tuple(sorted({*nodes}))

@@ -13,10 +13,10 @@ from trainstack.local.finish import stack_jobs
 from trainstack.local.landing import landing
 from trainstack.messages.problems import Failure
 from trainstack.plan.stack import Plan
-from trainstack.runs.record import OBJECT_KINDS
 from trainstack.status.reasons import schedulers_cause
+from trainstack.workloads import WORKLOAD_OF_KIND
 
-JOB_KINDS = tuple(kind for _, kind in OBJECT_KINDS)
+JOB_KINDS = tuple(WORKLOAD_OF_KIND)
 # All that scheduling depends on. Anything else in the project's program, such as a webhook, is not applied.
 _PLATFORM_KINDS = ("ServiceAccount", "PersistentVolume", "PersistentVolumeClaim", "PriorityClass", "ResourceQuota")
 _QUEUE_KINDS = ("ResourceFlavor", "ClusterQueue", "LocalQueue")

@@ -11,7 +11,7 @@ from trainstack.accelerators import ACCELERATORS, USUAL_ACCELERATOR
 from trainstack.hardware.resources import CPU, DISK, EFA, HUGEPAGES, MEMORY, Resources, total
 from trainstack.plan.identity import Point, at_point, canonical, run_name
 from trainstack.plan.pools import PoolPlan
-from trainstack.plan.run import Container, Program, Role, Run, requests_in
+from trainstack.plan.run import PRIMARY_ROLE, Container, Program, Role, Run, requests_in
 from trainstack.plan.shape import Shape, base_env, device_env, shape_of
 from trainstack.plan.site import Site
 from trainstack.spec.containers import CpuAmount, Env, Mount, SizeAmount, Step, mount_holding
@@ -66,7 +66,7 @@ def _plan_run(job: JobFolder, point: Point, form: dict[str, object], site: Site)
         steps = (Step(name="make-output", command=("mkdir", "-p", "$(TRAINSTACK_OUTPUT)")), *steps)
     inherited = {resource: main.requests[resource] for resource in (CPU, MEMORY)}
     before = (*sidecars, *(_step(step, spec, env, pool, inherited) for step in steps))
-    workers = Role("worker", shape.nodes, pool, main, before, injected, shape.one_per_node)
+    workers = Role(PRIMARY_ROLE, shape.nodes, pool, main, before, injected, shape.one_per_node)
     return Run(
         name,
         job,

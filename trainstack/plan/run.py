@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from trainstack.workloads.base import Workload
 
 
+PRIMARY_ROLE = "worker"
+
+
 @dataclass(frozen=True)
 class Program:
     """What a recipe runs in the primary role. Users' text is only ever an argument, never part of a script."""
@@ -53,7 +56,7 @@ class Container:
 class Role:
     """Pods that are alike."""
 
-    name: str  # `worker`, or else the job's key that describes them
+    name: str  # PRIMARY_ROLE, or else the job's key that describes them
     count: int
     pool: PoolPlan
     main: Container
@@ -113,7 +116,7 @@ class Run:
     def spec(self) -> Recipe:
         return self.job.spec
 
-    @property
+    @cached_property
     def primary(self) -> Role:
         """The pods that train, which the job's top-level keys describe."""
         return self.roles[0]
@@ -130,7 +133,7 @@ class Run:
         """Of all the auxiliary pods that are in the primary role's pool."""
         return requests_in(self.primary.pool, self.auxiliary)
 
-    @property
+    @cached_property
     def peers(self) -> int:
         """How many pods train together. With further completions, each has a piece of work to itself."""
         return 1 if (self.workload.completions or 0) > self.primary.count else self.primary.count

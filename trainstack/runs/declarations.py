@@ -9,7 +9,7 @@ from trainstack.objects.manifest import Manifest, manifest
 from trainstack.objects.runs import JOB_ANNOTATIONS, companion_manifests, job_manifest
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
-from trainstack.runs.record import Record, object_kind, record_of
+from trainstack.runs.record import Record, record_of
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,13 @@ def existing_run(record: Record, companions: Iterable[tuple[str, str]], site: Si
     Pulumi keeps what its state has, and adopts unchanged what it has lost. Should the job vanish meanwhile, the API
     server refuses a name without a spec, so nothing trains again.
     """
-    job = manifest(*object_kind(record.kind), record.run, site.namespace, annotations=JOB_ANNOTATIONS)
+    job = manifest(
+        record.workload_type.api_version,
+        record.workload_type.kind,
+        record.run,
+        site.namespace,
+        annotations=JOB_ANNOTATIONS,
+    )
     return RunObjects(record, [manifest("v1", kind, name, site.namespace) for kind, name in companions], job)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from trainstack.runs.failures import lasting_cause, one_line
-from trainstack.runs.progress import ACTIVE, END_EVENTS, Object, Progress, event_time, moment
-from trainstack.runs.record import Record, object_kind
+from trainstack.runs.progress import ACTIVE, Object, Progress, event_time, moment
+from trainstack.runs.record import Record
 
 
 def with_job(
@@ -35,8 +35,8 @@ def without_job(record: Record, events: Sequence[Object]) -> Record:
     record = record.changed(archived=True)
     if record.outcome:
         return record
-    if ends := [event for event in events if event.get("reason") in END_EVENTS]:
-        outcome = END_EVENTS[ends[-1]["reason"]]
+    if ends := [event for event in events if event.get("reason") in record.workload_type.final_events]:
+        outcome = record.workload_type.final_events[ends[-1]["reason"]]
         cause = one_line(ends[-1].get("message", "")) if outcome == "failed" else None
         return record.changed(outcome=outcome, ended=event_time(ends[-1]), cause=cause or None)
     # If it has started since, the withdrawal failed and something else deleted it.
@@ -47,7 +47,7 @@ def without_job(record: Record, events: Sequence[Object]) -> Record:
 
 def lost_uid(record: Record, since: datetime, events: dict[str, list[Object]], in_state: str | None) -> str | None:
     """The UID of a job that came and went before anyone recorded it. `since` is when the run took its name."""
-    subject = (object_kind(record.kind)[1], record.run)
+    subject = (record.workload_type.kind, record.run)
     named = (
         uid
         for uid, (first, *_) in events.items()

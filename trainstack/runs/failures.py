@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from trainstack.cluster import names
-from trainstack.runs.progress import Object, conditions_of
+from trainstack.plan.run import PRIMARY_ROLE
+from trainstack.runs.progress import Object
+from trainstack.workloads import WORKLOAD_OF_KIND, WORKLOADS
 
-_REPORTED_EXIT = re.compile(r"Error pod \S+-(\d+) container pytorch exitCode: (\d+) terminated message: ?(.*)", re.S)
 _RULE = re.compile(r"-{20,}|={20,}")
 _OF_A_RANK = re.compile(r"(\[\S+\]<stderr>|\[(rank|default)\d+\]):\s*\S")
 
@@ -24,14 +25,18 @@ def lasting_cause(job: Object, pods: Sequence[Object], events: Sequence[Object])
 
 
 def failure(job: Object, pods: Sequence[Object], events: Sequence[Object], logs: str) -> Reason:
-    failed = conditions_of(job).get("Failed", {})
+    workload = WORKLOAD_OF_KIND[job["kind"]]
+    failed = workload.failure(job)
     if "deadline" in f"{failed.get('reason')} {failed.get('message')}".lower():
         return Reason("deadline", "it ran past its deadline", "raise `deadline`; `resume` goes on from its checkpoints")
     fix = f"{f'read {logs}; then ' if pods else ''}mend the job, or raise `run` to try it again as it is"
-    if job["kind"] == "PyTorchJob" and not pods:
-        fix = f"{fix}. The operator has deleted its pods and their logs; `retries: 0` keeps the pod that fails"
+    if workload.lost_logs_hint and not pods:
+        fix = f"{fix}. {workload.lost_logs_hint}"
     # The pod at fault may be gone while its peers, which only followed it, are still there.
-    found = [*crashes(pods, logs), *_reported_crashes(events, logs)]
+    exits = filter(
+        None, map(workload.reported_exit, sorted(events, key=lambda each: each.get("reason") != "OOMKilled"))
+    )
+    found = [*crashes(pods, logs), *(_crash(f"rank {rank}", end, logs) for rank, end in exits)]
     if crash := min(found, key=lambda each: each.code == "exit-code", default=None):
         return crash._replace(next=fix) if crash.code == "exit-code" else crash
     return Reason("failed", one_line(failed.get("message") or failed.get("reason") or "no reason was given"), fix)
@@ -73,20 +78,12 @@ def _last_words(output: str) -> str:
     return one_line(lines[-1]) if lines else ""
 
 
-def _reported_crashes(events: Sequence[Object], logs: str) -> Iterator[Reason]:
-    """A PyTorchJob's controller deletes its pods once the retries are used up, but has told of their exits."""
-    for event in sorted(events, key=lambda event: event.get("reason") != "OOMKilled"):
-        if match := _REPORTED_EXIT.match(event.get("message", "")):
-            end = {"reason": event.get("reason"), "exitCode": match[2], "message": match[3]}
-            yield _crash(f"rank {match[1]}", end, logs)
-
-
 def rank_of(pod: Object) -> int | None:
     """A worker's index among its run's pods; None for a launcher."""
     labels = pod["metadata"].get("labels", {})
-    if labels.get(names.ROLE) == "launcher":
+    if labels.get(names.ROLE, PRIMARY_ROLE) != PRIMARY_ROLE:
         return None
-    keys = ("batch.kubernetes.io/job-completion-index", "training.kubeflow.org/replica-index")
+    keys = (workload.index_label for workload in WORKLOADS)
     return next((int(labels[key]) for key in keys if key in labels), 0)
 
 

@@ -19,7 +19,8 @@ from trainstack.runs.deployed import Deployed, Tracked
 from trainstack.runs.observed import Ledger, Observed, ObservedRun, Stored
 from trainstack.runs.originals import active_originals
 from trainstack.runs.progress import event_time, moment, progress_of, unfinished
-from trainstack.runs.record import OBJECT_KINDS, Record, checked_format, object_kind, record_of
+from trainstack.runs.record import Record, checked_format, record_of
+from trainstack.workloads import WORKLOADS
 
 _VALUES_IN_A_SELECTOR = 500
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -92,7 +93,7 @@ class _Look:
     def read_jobs(self) -> None:
         own = f"{names.STACK}={self.site.id}"
         listed: dict[tuple[str, str], Object] = {}
-        for api_version, kind in OBJECT_KINDS:
+        for api_version, kind in ((each.api_version, each.kind) for each in WORKLOADS):
             # A team need not have rights to a kind that it has never used. For one that it has, `_find` fails.
             for job in self._optional(api_version, kind, labelSelector=own):
                 listed[kind, job["metadata"]["name"]] = job | {"apiVersion": api_version, "kind": kind}
@@ -109,7 +110,7 @@ class _Look:
         self.records |= {name: stored.record for name, stored in self.stored.items()}
         kinds = {name: (job["apiVersion"], job["kind"]) for name, job in found.items()}
         kinds |= {name: tracked.kind for name, tracked in self.tracked.items()}
-        kinds |= {name: object_kind(record.kind) for name, record in self.records.items()}
+        kinds |= {name: (it.workload_type.api_version, it.workload_type.kind) for name, it in self.records.items()}
         self.jobs = {name: listed[kind, name] for name, (_, kind) in kinds.items() if (kind, name) in listed}
         # Not listed is not gone: a job can lose its labels, and a list can fail.
         missing = [name for name in kinds if name not in self.jobs and self._may_exist(name)]

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from trainstack.cluster.client import Kube, Rejected, collection
 from trainstack.plan.site import Site
 from trainstack.runs.progress import has_ended
-from trainstack.runs.record import OBJECT_KINDS
 from trainstack.spec.stack import JobFolder
+from trainstack.workloads import WORKLOADS
 
 
 def active_originals(kube: Kube, site: Site, jobs: Iterable[JobFolder]) -> frozenset[str]:
     """The names of those jobs whose original is in the cluster and has not ended."""
-    versions = {kind: api_version for api_version, kind in OBJECT_KINDS}
+    versions = {workload.kind: workload.api_version for workload in WORKLOADS}
 
     def is_active(job: JobFolder) -> bool:
         original = job.spec.original

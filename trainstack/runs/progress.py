@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
+from trainstack.objects.manifest import Manifest
+from trainstack.workloads import WORKLOAD_OF_KIND
+
 Object = dict[str, Any]
 Phase = Literal["queued", "pending", "running", "succeeded", "failed"]
 ACTIVE = ("queued", "pending", "running")
@@ -15,16 +18,6 @@ class Progress(NamedTuple):
     ended: datetime | None = None
 
 
-ENDS: dict[str, Phase] = {"Complete": "succeeded", "Succeeded": "succeeded", "Failed": "failed"}
-END_EVENTS: dict[str, Phase] = {
-    "Completed": "succeeded",
-    "PyTorchJobSucceeded": "succeeded",
-    "MPIJobSucceeded": "succeeded",
-    "BackoffLimitExceeded": "failed",
-    "DeadlineExceeded": "failed",
-    "PyTorchJobFailed": "failed",
-    "MPIJobFailed": "failed",
-}
 # A pod made this much later than its job began replaces one that was there before.
 _REPLACEMENT = timedelta(seconds=30)
 
@@ -41,8 +34,8 @@ def conditions_of(obj: Object) -> dict[str, Object]:
     return {condition["type"]: condition for condition in (obj.get("status") or {}).get("conditions") or ()}
 
 
-def has_ended(job: Object) -> bool:
-    return any(conditions_of(job).get(name, {}).get("status") == "True" for name in ENDS)
+def has_ended(job: Manifest) -> bool:
+    return WORKLOAD_OF_KIND[job["kind"]].outcome(job) is not None
 
 
 def unfinished(pods: Sequence[Object]) -> list[Object]:
@@ -67,7 +60,8 @@ def progress_of(
     began = moment(status.get("startTime") or job["metadata"]["creationTimestamp"])
     conditions = conditions_of(job)
     starts = [start for pod in pods for start in _starts(pod)]
-    suspended = job["spec"].get("suspend") or job["spec"].get("runPolicy", {}).get("suspend")
+    kind = WORKLOAD_OF_KIND[job["kind"]]
+    suspended = kind.is_suspended(job)
     # Long under way and without a pod, it is between a lost one and the next, unless its pods are being refused.
     between = "startTime" in status and not (suspended or pods) and now - began > _REPLACEMENT
     refused = any(map(is_refusal, events))
@@ -75,10 +69,9 @@ def progress_of(
         starts.append(began)
     started = known_start or min(starts, default=None)
 
-    for name, phase in ENDS.items():
-        if conditions.get(name, {}).get("status") == "True":
-            ended = moment(status.get("completionTime") or conditions[name]["lastTransitionTime"])
-            return Progress(phase, started or (began if phase == "succeeded" else None), ended)
+    if ended := kind.outcome(job):
+        phase, time = ended
+        return Progress(phase, started or (began if phase == "succeeded" else None), moment(time))
     if suspended:
         return Progress("queued", started)
     # Between a job's last pod ending and its controller saying so, it is still running.

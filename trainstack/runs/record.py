@@ -14,22 +14,13 @@ from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.recipes import KINDS
 from trainstack.runs.uses import fingerprint
+from trainstack.workloads.base import Workload
 
 # A release keeps the fields that it does not know. Raise this for one that an older release must not overlook.
 FORMAT = 2
 
 Outcome = Literal["succeeded", "failed", "stopped", "withdrawn"]
 Removal = Literal["stopped", "withdrawn"]
-
-BATCH = ("batch/v1", "Job")
-PYTORCH = ("kubeflow.org/v1", "PyTorchJob")
-MPI = ("kubeflow.org/v2beta1", "MPIJob")
-OBJECT_KINDS = (BATCH, PYTORCH, MPI)
-
-
-def object_kind(kind: str) -> tuple[str, str]:
-    """The apiVersion and kind that a kind of job becomes."""
-    return {"pytorch": PYTORCH, "mpi": MPI, "nccl-test": MPI}.get(kind, BATCH)
 
 
 class _Summary(BaseModel):
@@ -76,6 +67,10 @@ class Record(_Summary):
     @property
     def queue(self) -> str | None:
         return next((key.removeprefix("queues/") for key in self.uses if key.startswith("queues/")), None)
+
+    @property
+    def workload_type(self) -> type[Workload]:
+        return KINDS[self.kind].becomes
 
     def changed(self, **fields: Any) -> "Record":
         return self.model_copy(update=fields)

@@ -9,7 +9,6 @@ from trainstack.messages.problems import Failure, suggest
 from trainstack.runs.failures import container_statuses, rank_of
 from trainstack.runs.observed import ObservedRun
 from trainstack.runs.progress import Object
-from trainstack.runs.record import MPI, object_kind
 
 _TIMESTAMP = re.compile(r"(?P<second>[-\d]{10}T[:\d]{8})(\.\d+)?(?P<zone>Z|[-+][:\d]{5}) ")
 
@@ -50,7 +49,7 @@ def sources(seen: ObservedRun, rank: int | None = None, container: str | None = 
     record = seen.record
     if rank is not None and rank >= seen.completions:
         raise Failure(f"{record.run} has no rank {rank}", f"--rank counts its pods, from 0 to {seen.completions - 1}")
-    every_worker = rank is None and object_kind(record.kind) != MPI
+    every_worker = rank is None and not record.workload_type.has_launcher
     by_rank: dict[int | None, Source] = {}
     for pod in sorted(seen.pods, key=lambda pod: pod["metadata"]["creationTimestamp"]):
         if (every_worker or rank_of(pod) == rank) and (status := _speaker(pod, container)):

@@ -12,7 +12,6 @@ from trainstack.runs.failures import Reason
 from trainstack.runs.notices import gone, held
 from trainstack.runs.observed import Observed, ObservedRun
 from trainstack.runs.progress import ACTIVE, Object, conditions_of
-from trainstack.runs.record import MPI, object_kind
 from trainstack.runs.uses import changed_uses
 from trainstack.status.reasons import reason_of
 
@@ -105,7 +104,7 @@ def _submitted(seen: ObservedRun, now: datetime, current: bool, reason: Reason |
         state=seen.phase or "gone",
         current=current,
         matrix=record.point,
-        pods=record.nodes + (object_kind(record.kind) == MPI),
+        pods=record.nodes + record.workload_type.has_launcher,
         output=record.directory,
         outcome=seen.outcome,
         ready=sum(map(_is_ready, seen.pods)),

@@ -27,6 +27,8 @@ class Workload(ABC):
     index_label: ClassVar[str]  # numbers the pods of a role
     listens: ClassVar[bool] = False  # its pods open a fixed port, so on the host network two cannot share a node
     injected_volumes: ClassVar[tuple[str, ...]] = ()  # by its controller, into each pod
+    has_launcher: ClassVar[bool] = False  # one further pod, which gathers the output of all ranks
+    lost_logs_hint: ClassVar[str] = ""  # for a failed object whose controller has deleted its pods
     patch_fields: ClassVar[Fields]  # of its spec
     patch_places: ClassVar[dict[str, Fields]] = {}  # where else a misplaced field of a patch may belong
     suspend_path: ClassVar[tuple[str, ...]]  # below its spec
@@ -80,6 +82,17 @@ class Workload(ABC):
         for name, outcome in cls.final_conditions.items():
             if name in met:
                 return outcome, status.get("completionTime") or met[name]["lastTransitionTime"]
+        return None
+
+    @classmethod
+    def failure(cls, obj: Manifest) -> Manifest:
+        """The `reason` and `message` with which the object failed."""
+        conditions = obj.get("status", {}).get("conditions") or ()
+        return next((each for each in conditions if cls.final_conditions.get(each["type"]) == "failed"), {})
+
+    @classmethod
+    def reported_exit(cls, event: Manifest) -> tuple[str, Manifest] | None:
+        """A rank and its container's terminated state, if the controller's event tells of one."""
         return None
 
     @classmethod

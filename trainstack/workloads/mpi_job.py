@@ -27,6 +27,7 @@ class MpiJob(KubeflowJob):
     kind = "MPIJob"
     operator = "mpi"
     replicas_key = "mpiReplicaSpecs"
+    has_launcher = True
     injected_volumes = ("ssh-auth", "mpi-job-config")
     patch_fields = Fields(
         "mpiReplicaSpecs runPolicy launcherCreationPolicy mpiImplementation sshAuthMountPath",

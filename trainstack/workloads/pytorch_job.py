@@ -1,5 +1,6 @@
 """A run as a PyTorchJob. All its pods are workers: a Master would only add an init container from Docker Hub."""
 
+import re
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,6 +12,7 @@ from trainstack.workloads.base import Outcome
 from trainstack.workloads.kubeflow import KubeflowJob
 from trainstack.workloads.pod import pod_template
 
+_REPORTED_EXIT = re.compile(r"Error pod \S+-(\d+) container pytorch exitCode: (\d+) terminated message: ?(.*)", re.S)
 _ELASTIC = Fields(
     "rdzvBackend rdzvHost rdzvPort rdzvId rdzvConf maxRestarts standalone",
     {"minReplicas": "minNodes", "maxReplicas": "nodes", "metrics": "nodes", "nProcPerNode": "processes"},
@@ -23,6 +25,7 @@ class PyTorchJob(KubeflowJob):
     kind = "PyTorchJob"
     operator = "pytorch"
     replicas_key = "pytorchReplicaSpecs"
+    lost_logs_hint = "The operator has deleted its pods and their logs; `retries: 0` keeps the pod that fails"
     patch_fields = Fields("pytorchReplicaSpecs runPolicy elasticPolicy", {"nprocPerNode": "processes"})
     final_events: ClassVar[dict[str, Outcome]] = {"PyTorchJobSucceeded": "succeeded", "PyTorchJobFailed": "failed"}
 
@@ -60,6 +63,12 @@ class PyTorchJob(KubeflowJob):
                 self.replicas_key: {"Worker": worker},
             }
         )
+
+    @classmethod
+    def reported_exit(cls, event: Manifest) -> tuple[str, Manifest] | None:
+        """The operator deletes the pods once the retries are used up, so its events are all that is left of them."""
+        match = _REPORTED_EXIT.match(event.get("message", ""))
+        return (match[1], {"reason": event.get("reason"), "exitCode": match[2], "message": match[3]}) if match else None
 
     def check_patch(self, spec: Manifest, check: PatchCheck) -> None:
         self.check_run_policy(spec, check)

@@ -8,6 +8,7 @@ from trainstack.cluster.operators import SERVES
 from trainstack.messages.problems import Problem
 from trainstack.objects.manifest import Manifest
 from trainstack.plan.stack import Plan
+from trainstack.workloads import WORKLOAD_OF_KIND
 
 _REVIEW = ("authorization.k8s.io/v1", "SelfSubjectAccessReview")
 _WRITE = ("get", "create", "patch", "delete")
@@ -20,7 +21,10 @@ def rights(kube: Kube, plan: Plan, objects: list[Manifest]) -> Iterator[Problem]
     needed: dict[tuple[str, str, str | None], tuple[str, ...]] = {
         (obj["apiVersion"], obj["kind"], obj["metadata"].get("namespace")): _WRITE for obj in objects if "kind" in obj
     }
-    for api_version, kind in (*_LISTED, *(key[:2] for key in needed if key[0].startswith("kubeflow.org/"))):
+    for api_version, kind in (
+        *_LISTED,
+        *(key[:2] for key in needed if key[1] in WORKLOAD_OF_KIND and key[:2] not in _LISTED),
+    ):
         needed[api_version, kind, namespace] = (*needed.get((api_version, kind, namespace), ()), "list")
     if not all(kube.serves(*SERVES[name]) for name in plan.operators):
         needed["apiextensions.k8s.io/v1", "CustomResourceDefinition", None] = ("create",)
