@@ -15,11 +15,12 @@ from typing import Any, TypeVar
 import yaml
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Object, collection
+from trainstack.cluster.client import Kube, collection
 from trainstack.local.cluster import STATE_VARIABLE, LocalCluster
 from trainstack.local.files import link
 from trainstack.local.finish import finish, stack_jobs
 from trainstack.local.toolchain import CACHE_VARIABLE
+from trainstack.objects.manifest import Manifest
 
 ROOT = Path(__file__).parents[2]
 TRAINSTACK = Path(sys.executable).with_name("trainstack")
@@ -66,7 +67,7 @@ def clean_env(cluster: LocalCluster) -> dict[str, str]:
     return env | {CACHE_VARIABLE: str(cluster.toolchain.root), "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true"}
 
 
-def node(name: str, allocatable: dict[str, str], labels: dict[str, str] | None = None, **spec: Any) -> Object:
+def node(name: str, allocatable: dict[str, str], labels: dict[str, str] | None = None, **spec: Any) -> Manifest:
     """A simulated node, to pass to `kube.apply`. One whose name starts with a project's is removed with it."""
     size = json.dumps({"pods": "110", **allocatable})
     metadata = {"name": name, "labels": labels or {}, "annotations": {names.ALLOCATABLE: size}}
@@ -158,11 +159,11 @@ class Project:
     def trainstack(self, *arguments: str, check: bool = True) -> Done:
         return self.run(TRAINSTACK, *arguments, check=check)
 
-    def items(self, api_version: str, kind: str, **query: Any) -> list[Object]:
+    def items(self, api_version: str, kind: str, **query: Any) -> list[Manifest]:
         """The objects of a kind in the project's namespace."""
         return self.kube.items(collection(api_version, kind, self.namespace), **query)
 
-    def jobs(self, job: str | None = None) -> list[Object]:
+    def jobs(self, job: str | None = None) -> list[Manifest]:
         """The stack's Jobs, PyTorchJobs and MPIJobs, or those of one job."""
         found = stack_jobs(self.kube, self.namespace, self.label)
         return [obj for obj in found if job in (None, obj["metadata"]["labels"][names.JOB])]
@@ -171,17 +172,17 @@ class Project:
         """By run name. A run that was submitted again has another."""
         return {obj["metadata"]["name"]: obj["metadata"]["uid"] for obj in self.jobs(job)}
 
-    def pods(self, job: str | None = None) -> list[Object]:
+    def pods(self, job: str | None = None) -> list[Manifest]:
         """Without those that are being deleted."""
         selector = f"{names.STACK}={self.label},{names.JOB}{f'={job}' if job else ''}"
         return [
             pod for pod in self.items("v1", "Pod", labelSelector=selector) if "deletionTimestamp" not in pod["metadata"]
         ]
 
-    def running(self, job: str | None = None, count: int = 1) -> list[Object]:
+    def running(self, job: str | None = None, count: int = 1) -> list[Manifest]:
         """Waits until at least `count` pods run, and returns them."""
 
-        def enough() -> list[Object]:
+        def enough() -> list[Manifest]:
             pods = [pod for pod in self.pods(job) if pod["status"]["phase"] == "Running"]
             return pods if len(pods) >= count else []
 

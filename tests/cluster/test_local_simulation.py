@@ -8,10 +8,11 @@ import pytest
 
 from tests.cluster.harness import node, wait_for
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Object, collection, path_of
+from trainstack.cluster.client import Kube, collection, path_of
 from trainstack.local.finish import finish, outcome, run_pods
 from trainstack.local.landing import landings
 from trainstack.messages.problems import Failure
+from trainstack.objects.manifest import Manifest
 
 
 class Lab:
@@ -23,17 +24,17 @@ class Lab:
         self.node = kube.apply(node(self.name, {"cpu": "8", "memory": "8Gi"}, taints=[self.taint]))
 
     @property
-    def taint(self) -> Object:
+    def taint(self) -> Manifest:
         return {"key": self.name, "effect": "NoSchedule"}
 
-    def apply(self, api_version: str, kind: str, name: str, spec: Object) -> Object:
+    def apply(self, api_version: str, kind: str, name: str, spec: Manifest) -> Manifest:
         metadata = {"name": name, "namespace": self.name, "labels": self.labels(name)}
         return self.kube.apply({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 
     def labels(self, job: str) -> dict[str, str]:
         return {names.STACK: self.name, names.JOB: job, names.RUN: f"{job}-1"}
 
-    def template(self, job: str, annotations: dict[str, str] | None = None, **spec: Any) -> Object:
+    def template(self, job: str, annotations: dict[str, str] | None = None, **spec: Any) -> Manifest:
         pod = {
             "nodeSelector": {"kubernetes.io/hostname": self.name},
             "tolerations": [self.taint],
@@ -45,12 +46,12 @@ class Lab:
         }
         return {"metadata": {"labels": self.labels(job), "annotations": annotations or {}}, "spec": pod | spec}
 
-    def batch(self, name: str, annotations: dict[str, str] | None = None, **spec: Any) -> Object:
+    def batch(self, name: str, annotations: dict[str, str] | None = None, **spec: Any) -> Manifest:
         template = self.template(name, annotations, restartPolicy="Never")
         return self.apply("batch/v1", "Job", name, {"template": template, **spec})
 
-    def submit(self, shape: str, name: str) -> Object:
-        def replicas(count: int, **more: str) -> Object:
+    def submit(self, shape: str, name: str) -> Manifest:
+        def replicas(count: int, **more: str) -> Manifest:
             return {"replicas": count, "template": self.template(name), **more}
 
         kind, _, variant = shape.partition(" ")
@@ -68,10 +69,10 @@ class Lab:
         }
         return self.apply("kubeflow.org/v2beta1", "MPIJob", name, spec)
 
-    def read(self, obj: Object) -> Object:
+    def read(self, obj: Manifest) -> Manifest:
         return self.kube.request("GET", path_of(obj))
 
-    def phases(self, job: Object) -> list[str]:
+    def phases(self, job: Manifest) -> list[str]:
         return sorted(pod["status"]["phase"] for pod in run_pods(self.kube, job))
 
 

@@ -12,8 +12,9 @@ from tests.kubelet import tutorial
 from tests.kubelet.cluster import RealCluster
 from tests.kubelet.jobs import LOSSES
 from trainstack.cluster import names
-from trainstack.cluster.client import Object, collection, path_of
+from trainstack.cluster.client import collection, path_of
 from trainstack.local.finish import stack_jobs
+from trainstack.objects.manifest import Manifest
 
 _ENDS = {"Complete": "succeeded", "Succeeded": "succeeded", "Failed": "failed"}
 
@@ -30,7 +31,7 @@ class Runs:
         self.project, self.kube = project, cluster.kube()
         self.volume = cluster.file(tutorial.sections()["volumes"]["runs"]["path"])
         self.interruptions: dict[str, Future[None]] = {}
-        self._jobs: dict[str, Object] = {}
+        self._jobs: dict[str, Manifest] = {}
 
     def name(self, job: str) -> str:
         if job not in self._jobs:
@@ -48,7 +49,7 @@ class Runs:
             self.interruptions[job].result()
         return patiently(lambda: self._outcome(job), f"the end of {run}")
 
-    def pods(self, job: str, role: str = "worker") -> list[Object]:
+    def pods(self, job: str, role: str = "worker") -> list[Manifest]:
         """Oldest first."""
         selector = f"{names.JOB}={job},{names.ROLE}={role}"
         pods = self.kube.items(collection("v1", "Pod", self.project.namespace), labelSelector=selector)
@@ -84,5 +85,5 @@ class Runs:
         conditions = self.kube.request("GET", path_of(self._jobs[job])).get("status", {}).get("conditions") or ()
         return next((_ENDS[c["type"]] for c in conditions if c["type"] in _ENDS and c["status"] == "True"), None)
 
-    def _path(self, pod: Object) -> str:
+    def _path(self, pod: Manifest) -> str:
         return f"{collection('v1', 'Pod', self.project.namespace)}/{pod['metadata']['name']}"

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import urllib3
@@ -14,8 +14,7 @@ from kubernetes import client, config
 
 from trainstack.cluster.names import LOCAL_CONTEXT
 from trainstack.messages.problems import Failure
-
-Object = dict[str, Any]
+from trainstack.objects.manifest import Manifest
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,12 +47,12 @@ def collection(api_version: str, kind: str, namespace: str | None = None) -> str
     return f"{root}/{api_version}{f'/namespaces/{namespace}' if namespace else ''}/{plural}"
 
 
-def path_of(obj: Object) -> str:
+def path_of(obj: Manifest) -> str:
     metadata = obj["metadata"]
     return f"{collection(obj['apiVersion'], obj['kind'], metadata.get('namespace'))}/{metadata['name']}"
 
 
-def _object(data: bytes) -> Object | None:
+def _object(data: bytes) -> Manifest | None:
     try:
         found = json.loads(data)
     except ValueError:
@@ -82,7 +81,7 @@ class Kube:
         settings.retries, settings.connection_pool_maxsize = 1, _PARALLEL_REQUESTS
         self._api = client.ApiClient(settings)
 
-    def get(self, path: str, **query: str) -> Object | None:
+    def get(self, path: str, **query: str) -> Manifest | None:
         """One object, or None if there is none."""
         try:
             return self.request("GET", path, **query)
@@ -91,7 +90,7 @@ class Kube:
                 return None
             raise
 
-    def find(self, path: str) -> Object | None:
+    def find(self, path: str) -> Manifest | None:
         """As `get`, but None only if the API server says so of this very object. A proxy's 404 is no proof."""
         try:
             return self.request("GET", path)
@@ -100,10 +99,10 @@ class Kube:
                 return None
             raise
 
-    def items(self, path: str, *, metadata_only: bool = False, required: bool = False, **query: str) -> list[Object]:
+    def items(self, path: str, *, metadata_only: bool = False, required: bool = False, **query: str) -> list[Manifest]:
         """A collection's objects. A kind that the cluster does not know has none, unless it is `required`."""
         accept = _METADATA_ONLY if metadata_only else "application/json"
-        items: list[Object] = []
+        items: list[Manifest] = []
         query["limit"] = str(_PAGE_SIZE)
         while True:
             try:
@@ -128,15 +127,15 @@ class Kube:
         """Whether the cluster knows a kind of an API group. Any user may ask."""
         return any(each["name"] == plural for each in (self.get(f"/apis/{api_version}") or {}).get("resources", ()))
 
-    def apply(self, obj: Object, **query: str) -> Object:
+    def apply(self, obj: Manifest, **query: str) -> Manifest:
         """Server-side apply, taking over any field that someone else has set."""
         query = {"fieldManager": "trainstack", "force": "true", **query}
         return self.request("PATCH", path_of(obj), obj, "application/apply-patch+yaml", **query)
 
-    def create(self, obj: Object) -> Object:
+    def create(self, obj: Manifest) -> Manifest:
         return self.request("POST", path_of(obj).rpartition("/")[0], obj)
 
-    def patch(self, path: str, changes: Object) -> Object:
+    def patch(self, path: str, changes: Manifest) -> Manifest:
         return self.request("PATCH", path, changes, "application/merge-patch+json")
 
     def delete(self, path: str, **preconditions: str) -> bool:
@@ -168,11 +167,11 @@ class Kube:
             raise self._unreachable("the connection broke") from error
 
     def request(
-        self, method: str, path: str, body: Object | None = None, content: str = "application/json", /, **query: str
-    ) -> Object:
+        self, method: str, path: str, body: Manifest | None = None, content: str = "application/json", /, **query: str
+    ) -> Manifest:
         return self._parsed(self._send(method, path, query, body, content))
 
-    def _parsed(self, response: urllib3.BaseHTTPResponse) -> Object:
+    def _parsed(self, response: urllib3.BaseHTTPResponse) -> Manifest:
         if (found := _object(response.data)) is None:
             raise self._unreachable(_NOT_KUBERNETES)
         return found
@@ -182,7 +181,7 @@ class Kube:
         method: str,
         path: str,
         query: dict[str, str],
-        body: Object | None = None,
+        body: Manifest | None = None,
         content: str = "application/json",
         accept: str = "application/json",
         stream: bool = False,

@@ -7,9 +7,10 @@ there either, since they are never deleted: that would delete everyone's jobs.
 import time
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Object, Rejected, collection
+from trainstack.cluster.client import Kube, Rejected, collection
 from trainstack.cluster.operators import SERVES, SOURCES
 from trainstack.messages.problems import Failure
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.identity import digest
 from trainstack.spec.environment import OperatorName
 
@@ -35,7 +36,7 @@ def is_foreign(kube: Kube, operator: OperatorName) -> bool:
     return foreign
 
 
-def outdated(kube: Kube, operator: OperatorName, crds: list[Object]) -> list[Object]:
+def outdated(kube: Kube, operator: OperatorName, crds: list[Manifest]) -> list[Manifest]:
     """Those that the cluster lacks, or has from another release."""
     try:
         releases = _releases(kube)
@@ -44,7 +45,7 @@ def outdated(kube: Kube, operator: OperatorName, crds: list[Object]) -> list[Obj
     return [crd for crd in crds if releases.get(crd["metadata"]["name"]) != digest(crd)]
 
 
-def install(kube: Kube, operator: OperatorName, crds: list[Object]) -> None:
+def install(kube: Kube, operator: OperatorName, crds: list[Manifest]) -> None:
     """Returns once the operator's kinds are served."""
     for crd in outdated(kube, operator, crds):
         metadata = {key: value for key, value in crd["metadata"].items() if value is not None}

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import yaml
 
-from trainstack.cluster.client import Kube, Object, path_of
+from trainstack.cluster.client import Kube, path_of
 from trainstack.local.control_plane import KUBECONFIG, Locate
 from trainstack.local.daemons import Daemon, Daemons, free_port
 from trainstack.local.files import replace
+from trainstack.objects.manifest import Manifest
 from trainstack.spec.document import FastLoader
 
 # One process runs both job operators.
@@ -53,7 +54,7 @@ def await_kueue(kube: Kube, daemons: Daemons) -> None:
     daemons.wait("kueue", lambda: mount_certificate() and kube.apply(flavor, dryRun="All"))
 
 
-def kueue_objects(upstream: Iterable[Object], port: int) -> list[Object]:
+def kueue_objects(upstream: Iterable[Manifest], port: int) -> list[Manifest]:
     """The part of Kueue's release that a local process needs, with its webhooks pointed at that process."""
     objects = []
     for obj in upstream:
@@ -70,7 +71,7 @@ def kueue_objects(upstream: Iterable[Object], port: int) -> list[Object]:
     return objects
 
 
-def kueue_configuration(upstream: Iterable[Object], port: int, certificates: Path) -> Object:
+def kueue_configuration(upstream: Iterable[Manifest], port: int, certificates: Path) -> Manifest:
     """Upstream's settings, but for everything that listens."""
     files = next(obj["data"] for obj in upstream if obj["metadata"]["name"] == "kueue-manager-config")
     return {
@@ -84,12 +85,12 @@ def kueue_configuration(upstream: Iterable[Object], port: int, certificates: Pat
     }
 
 
-def _read(path: Path) -> list[Object]:
+def _read(path: Path) -> list[Manifest]:
     return [obj for obj in yaml.load_all(path.read_text(), FastLoader) if obj]
 
 
-def _install(kube: Kube, daemons: Daemons, objects: list[Object]) -> None:
-    def established(crd: Object) -> bool:
+def _install(kube: Kube, daemons: Daemons, objects: list[Manifest]) -> None:
+    def established(crd: Manifest) -> bool:
         conditions = kube.request("GET", path_of(crd))["status"].get("conditions") or []
         return any(condition["type"] == "Established" and condition["status"] == "True" for condition in conditions)
 

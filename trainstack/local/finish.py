@@ -4,20 +4,21 @@ import time
 from datetime import UTC, datetime
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Object, Rejected, collection, path_of
+from trainstack.cluster.client import Kube, Rejected, collection, path_of
 from trainstack.messages.problems import Failure, suggest
+from trainstack.objects.manifest import Manifest
 from trainstack.workloads import WORKLOAD_OF_KIND, WORKLOADS
 
 _PATIENCE_SECONDS = 30
 
 
-def outcome(job: Object) -> str | None:
+def outcome(job: Manifest) -> str | None:
     """`succeeded` or `failed`, or None for a job that has not ended."""
     ended = WORKLOAD_OF_KIND[job["kind"]].outcome(job)
     return ended[0] if ended else None
 
 
-def stack_jobs(kube: Kube, namespace: str, stack: str) -> list[Object]:
+def stack_jobs(kube: Kube, namespace: str, stack: str) -> list[Manifest]:
     """The job object of each run. `stack` is the value of the label `names.STACK`."""
     return [
         {**job, "apiVersion": version, "kind": kind}
@@ -28,7 +29,7 @@ def stack_jobs(kube: Kube, namespace: str, stack: str) -> list[Object]:
     ]
 
 
-def run_pods(kube: Kube, job: Object) -> list[Object]:
+def run_pods(kube: Kube, job: Manifest) -> list[Manifest]:
     labels = job["metadata"]["labels"]
     selector = ",".join(f"{label}={labels[label]}" for label in (names.STACK, names.RUN))
     pods = kube.items(collection("v1", "Pod", job["metadata"]["namespace"]), labelSelector=selector)
@@ -47,7 +48,7 @@ def finish(kube: Kube, namespace: str, stack: str, name: str, *, fail: bool = Fa
     return _end(kube, active, fail)
 
 
-def _end(kube: Kube, jobs: list[Object], fail: bool) -> dict[str, str]:
+def _end(kube: Kube, jobs: list[Manifest], fail: bool) -> dict[str, str]:
     """All together, since one may be waiting for the room that another has."""
     outcomes, deadline = {}, time.monotonic() + _PATIENCE_SECONDS
     while jobs and time.monotonic() < deadline:
@@ -72,7 +73,7 @@ def _end(kube: Kube, jobs: list[Object], fail: bool) -> dict[str, str]:
     return outcomes
 
 
-def _step(kube: Kube, known: Object, fail: bool) -> str | None:
+def _step(kube: Kube, known: Manifest, fail: bool) -> str | None:
     if not (job := kube.get(path_of(known))):
         # With `keep: 0s` it is removed the moment it ends.
         return "gone"
@@ -93,7 +94,7 @@ def _step(kube: Kube, known: Object, fail: bool) -> str | None:
     return ended
 
 
-def _use_up_retries(kube: Kube, pod: Object, owner: str) -> None:
+def _use_up_retries(kube: Kube, pod: Manifest, owner: str) -> None:
     """Failing each retry in turn would take minutes of back-off."""
     job = kube.request("GET", f"{collection('batch/v1', 'Job', pod['metadata']['namespace'])}/{owner}")
     if (limit := job["spec"].get("backoffLimitPerIndex")) is not None:
@@ -104,10 +105,10 @@ def _use_up_retries(kube: Kube, pod: Object, owner: str) -> None:
         kube.patch(f"{path_of(job)}/status", {"metadata": version, "status": {"failed": job["spec"]["backoffLimit"]}})
 
 
-def ended_status(pod: Object, fail: bool) -> Object:
+def ended_status(pod: Manifest, fail: bool) -> Manifest:
     status = pod["status"]
 
-    def stopped(container: Object, failed: bool) -> Object:
+    def stopped(container: Manifest, failed: bool) -> Manifest:
         state = container["state"] if "terminated" in container["state"] else _terminated(pod, failed)
         return {**container, "ready": False, "started": False, "state": state}
 
@@ -119,7 +120,7 @@ def ended_status(pod: Object, fail: bool) -> Object:
     }
 
 
-def crashing_status(pod: Object, restarts: int) -> Object:
+def crashing_status(pod: Manifest, restarts: int) -> Manifest:
     crashing = {
         "ready": False,
         "started": False,
@@ -133,12 +134,12 @@ def crashing_status(pod: Object, restarts: int) -> Object:
     }
 
 
-def _terminated(pod: Object, failed: bool) -> Object:
+def _terminated(pod: Manifest, failed: bool) -> Manifest:
     times = {"startedAt": pod["status"]["startTime"], "finishedAt": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
     return {"terminated": {"exitCode": int(failed), "reason": "Error" if failed else "Completed", **times}}
 
 
-def _not_ready(pod: Object, reason: str) -> list[Object]:
+def _not_ready(pod: Manifest, reason: str) -> list[Manifest]:
     return [
         condition | {"status": "False", "reason": reason}
         if condition["type"] in ("Ready", "ContainersReady")

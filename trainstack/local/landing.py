@@ -4,8 +4,9 @@ import time
 from dataclasses import dataclass
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Object
+from trainstack.cluster.client import Kube
 from trainstack.local.finish import outcome, run_pods, stack_jobs
+from trainstack.objects.manifest import Manifest
 from trainstack.workloads import WORKLOAD_OF_KIND
 
 
@@ -20,7 +21,7 @@ class Landing:
     nodes: tuple[str, ...]
 
 
-def landing(job: Object, pods: list[Object]) -> Landing:
+def landing(job: Manifest, pods: list[Manifest]) -> Landing:
     spec, labels = job["spec"], job["metadata"]["labels"]
     roles = spec.get("pytorchReplicaSpecs") or spec.get("mpiReplicaSpecs")
     expected = sum(role.get("replicas", 1) for role in roles.values()) if roles else spec["parallelism"]

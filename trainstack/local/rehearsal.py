@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Object, Rejected, collection, path_of
+from trainstack.cluster.client import Kube, Rejected, collection, path_of
 from trainstack.local import stand_ins
 from trainstack.local.finish import stack_jobs
 from trainstack.local.landing import landing
 from trainstack.messages.problems import Failure
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.stack import Plan
 from trainstack.status.reasons import schedulers_cause
 from trainstack.workloads import WORKLOAD_OF_KIND
@@ -40,7 +41,7 @@ class Verdict:
     scheduled: bool = False
 
 
-def rehearse(kube: Kube, plan: Plan, objects: list[Object]) -> list[Verdict]:
+def rehearse(kube: Kube, plan: Plan, objects: list[Manifest]) -> list[Verdict]:
     """One verdict for each job. The runs of a sweep have the same pods, so its first speaks for all."""
     first = {run.job.name: run for run in reversed(plan.runs)}
     runs = {run.name: run for run in first.values()}
@@ -74,7 +75,7 @@ def _noted(verdict: Verdict, note: str) -> Verdict:
     return replace(verdict, notes=(*verdict.notes, note))
 
 
-def prepare(kube: Kube, objects: Iterable[Object]) -> None:
+def prepare(kube: Kube, objects: Iterable[Manifest]) -> None:
     """Applies what jobs rely on, and waits until the cluster has taken it in, so that a refusal is a final one."""
     made = set()
     for obj in objects:
@@ -84,7 +85,7 @@ def prepare(kube: Kube, objects: Iterable[Object]) -> None:
             message = f"the API server refuses {obj['kind']} {obj['metadata']['name']}: {error.message}"
             raise Failure(message, "correct it in the stack file") from error
         made.add((obj["apiVersion"], obj["kind"], obj["metadata"].get("namespace")))
-    ready: dict[str, Callable[[Object], object]] = {
+    ready: dict[str, Callable[[Manifest], object]] = {
         "Node": lambda status: status.get("allocatable"),
         "PersistentVolumeClaim": lambda status: status.get("phase") == "Bound",
         "ResourceQuota": lambda status: status.get("used"),
@@ -112,7 +113,7 @@ def until(what: str, done: Callable[[], bool]) -> None:
             raise Failure(f"the embedded cluster took too long for {what}", "try again when the machine is less busy")
 
 
-def _in_waves(kube: Kube, jobs: list[Object]) -> Iterator[Verdict]:
+def _in_waves(kube: Kube, jobs: list[Manifest]) -> Iterator[Verdict]:
     """Submits them together, and ends each once it is whole, which gives those that wait their turn."""
     waiting, refused = submit(kube, jobs)
     yield from refused
@@ -126,7 +127,7 @@ def _in_waves(kube: Kube, jobs: list[Object]) -> Iterator[Verdict]:
         wave += 1
 
 
-def submit(kube: Kube, jobs: list[Object]) -> tuple[dict[str, Object], list[Verdict]]:
+def submit(kube: Kube, jobs: list[Manifest]) -> tuple[dict[str, Manifest], list[Verdict]]:
     """Those that the API server took, by name, and a verdict on each of the others."""
     taken, refused = {}, []
     for job in jobs:
@@ -141,7 +142,7 @@ def submit(kube: Kube, jobs: list[Object]) -> tuple[dict[str, Object], list[Verd
     return taken, refused
 
 
-def _remove(kube: Kube, jobs: list[Object]) -> None:
+def _remove(kube: Kube, jobs: list[Manifest]) -> None:
     for job in jobs:
         kube.delete(path_of(job))
     namespace = jobs[0]["metadata"]["namespace"]
@@ -157,7 +158,7 @@ def _remove(kube: Kube, jobs: list[Object]) -> None:
     )
 
 
-def settled(kube: Kube, jobs: list[Object]) -> list[Verdict]:
+def settled(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
     """Their verdicts, once all are whole or nothing changes any more."""
     found: list[Verdict] = []
     since = 0.0
@@ -173,7 +174,7 @@ def settled(kube: Kube, jobs: list[Object]) -> list[Verdict]:
     return [verdict if verdict.scheduled or verdict.reason else replace(verdict, reason=silent) for verdict in found]
 
 
-def _look(kube: Kube, jobs: list[Object]) -> list[Verdict]:
+def _look(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
     namespace, stack = jobs[0]["metadata"]["namespace"], jobs[0]["metadata"]["labels"][names.STACK]
     pods = defaultdict(list)
     for pod in kube.items(collection("v1", "Pod", namespace), labelSelector=f"{names.STACK}={stack},{names.RUN}"):
@@ -205,10 +206,10 @@ def _look(kube: Kube, jobs: list[Object]) -> list[Verdict]:
     return verdicts
 
 
-def _workloads(kube: Kube, namespace: str) -> dict[str, Object]:
+def _workloads(kube: Kube, namespace: str) -> dict[str, Manifest]:
     found = kube.items(collection("kueue.x-k8s.io/v1beta2", "Workload", namespace))
     return {owner["uid"]: each for each in found for owner in each["metadata"].get("ownerReferences", ())}
 
 
-def _conditions(status: Object) -> dict[str, Object]:
+def _conditions(status: Manifest) -> dict[str, Manifest]:
     return {condition["type"]: condition for condition in status.get("conditions") or ()}

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from trainstack.cluster.client import Object
 from trainstack.hardware.labels import HOSTNAME
 from trainstack.hardware.resources import PODS, show, times, total
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.pools import PoolPlan
 from trainstack.plan.stack import Plan
 from trainstack.provisioners.simulated import simulated_node
@@ -16,12 +16,12 @@ _KUEUE = "kueue.x-k8s.io/v1beta2"
 _STAND_IN = "stand-in"
 
 
-def _object(api_version: str, kind: str, name: str, namespace: str | None = None, **body: Any) -> Object:
+def _object(api_version: str, kind: str, name: str, namespace: str | None = None, **body: Any) -> Manifest:
     metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
 
-def nodes(plan: Plan) -> Iterator[Object]:
+def nodes(plan: Plan) -> Iterator[Manifest]:
     """Each pool that a job uses, at its largest. DaemonSets do not run, so their share is taken off."""
     domains = {run.spec.together: _STAND_IN for run in plan.runs if run.spec.together}
     for pool in {pods.pool.name: pods.pool for run in plan.runs for pods in run.roles}.values():
@@ -30,7 +30,7 @@ def nodes(plan: Plan) -> Iterator[Object]:
             yield simulated_node(labelled, pool.simulated_name(index), pool.room, {})
 
 
-def existing(plan: Plan) -> Iterator[Object]:
+def existing(plan: Plan) -> Iterator[Manifest]:
     environment, namespace = plan.stack.environment, plan.site.namespace
     yield _object("v1", "Namespace", namespace)
     for handler in {pool.runtime_class for pool in environment.pools.values() if pool.runtime_class}:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from trainstack.objects.manifest import Manifest
 from trainstack.runs.failures import lasting_cause, one_line
-from trainstack.runs.progress import ACTIVE, Object, Progress, event_time, moment
+from trainstack.runs.progress import ACTIVE, Progress, event_time, moment
 from trainstack.runs.record import Record
 
 
 def with_job(
-    record: Record, job: Object, progress: Progress, pods: Sequence[Object], events: Sequence[Object]
+    record: Record, job: Manifest, progress: Progress, pods: Sequence[Manifest], events: Sequence[Manifest]
 ) -> Record:
     """While a job exists, it has the last word."""
     uid = job["metadata"]["uid"]
@@ -28,7 +29,7 @@ def with_job(
     )
 
 
-def without_job(record: Record, events: Sequence[Object]) -> Record:
+def without_job(record: Record, events: Sequence[Manifest]) -> Record:
     """For a job that is confirmed absent. If nobody saw it end, its events say how it did, for about an hour."""
     if record.uid is None and not record.archived:
         return record  # an update has claimed the run, and not created it
@@ -45,7 +46,7 @@ def without_job(record: Record, events: Sequence[Object]) -> Record:
     return record
 
 
-def lost_uid(record: Record, since: datetime, events: dict[str, list[Object]], in_state: str | None) -> str | None:
+def lost_uid(record: Record, since: datetime, events: dict[str, list[Manifest]], in_state: str | None) -> str | None:
     """The UID of a job that came and went before anyone recorded it. `since` is when the run took its name."""
     subject = (record.workload_type.kind, record.run)
     named = (

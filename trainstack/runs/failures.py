@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from trainstack.cluster import names
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.run import PRIMARY_ROLE
-from trainstack.runs.progress import Object
 from trainstack.workloads import WORKLOAD_OF_KIND, WORKLOADS
 
 _RULE = re.compile(r"-{20,}|={20,}")
@@ -19,12 +19,12 @@ class Reason(NamedTuple):
     next: str
 
 
-def lasting_cause(job: Object, pods: Sequence[Object], events: Sequence[Object]) -> str:
+def lasting_cause(job: Manifest, pods: Sequence[Manifest], events: Sequence[Manifest]) -> str:
     """For the record, and so without the program's output, which could hold a secret."""
     return re.sub(r"(exit code \d+):.*", r"\1", failure(job, pods, events, "").message)
 
 
-def failure(job: Object, pods: Sequence[Object], events: Sequence[Object], logs: str) -> Reason:
+def failure(job: Manifest, pods: Sequence[Manifest], events: Sequence[Manifest], logs: str) -> Reason:
     workload = WORKLOAD_OF_KIND[job["kind"]]
     failed = workload.failure(job)
     if "deadline" in f"{failed.get('reason')} {failed.get('message')}".lower():
@@ -42,7 +42,7 @@ def failure(job: Object, pods: Sequence[Object], events: Sequence[Object], logs:
     return Reason("failed", one_line(failed.get("message") or failed.get("reason") or "no reason was given"), fix)
 
 
-def crashes(pods: Sequence[Object], logs: str) -> Iterator[Reason]:
+def crashes(pods: Sequence[Manifest], logs: str) -> Iterator[Reason]:
     """The likeliest cause first: lack of memory, then whichever ended first, since its peers only follow it."""
     for pod in pods:
         if (status := pod.get("status", {})).get("reason") == "Evicted":
@@ -60,7 +60,7 @@ def crashes(pods: Sequence[Object], logs: str) -> Iterator[Reason]:
         yield _crash(who, end, logs)
 
 
-def _crash(who: str, end: Object, logs: str) -> Reason:
+def _crash(who: str, end: Manifest, logs: str) -> Reason:
     output = end.get("message", "").strip()
     if end.get("reason") == "OOMKilled":
         return Reason("out-of-memory", f"{who} ran out of memory", "raise `memory`, or use fewer loader processes")
@@ -78,7 +78,7 @@ def _last_words(output: str) -> str:
     return one_line(lines[-1]) if lines else ""
 
 
-def rank_of(pod: Object) -> int | None:
+def rank_of(pod: Manifest) -> int | None:
     """A worker's index among its run's pods; None for a launcher."""
     labels = pod["metadata"].get("labels", {})
     if labels.get(names.ROLE, PRIMARY_ROLE) != PRIMARY_ROLE:
@@ -87,11 +87,11 @@ def rank_of(pod: Object) -> int | None:
     return next((int(labels[key]) for key in keys if key in labels), 0)
 
 
-def pod_title(pod: Object) -> str:
+def pod_title(pod: Manifest) -> str:
     return "the launcher" if (rank := rank_of(pod)) is None else f"rank {rank}"
 
 
-def container_statuses(pod: Object, sidecars: bool = True) -> list[Object]:
+def container_statuses(pod: Manifest, sidecars: bool = True) -> list[Manifest]:
     """Their statuses. A sidecar is killed when its pod ends, so its exit code means nothing."""
     status = pod.get("status", {})
     beside = {each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy")}

@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Object, Rejected, collection, path_of
+from trainstack.cluster.client import Kube, Rejected, collection, path_of
 from trainstack.messages.problems import Problem
+from trainstack.objects.manifest import Manifest
 from trainstack.objects.platform import platform_objects
 from trainstack.plan.run import Run
 from trainstack.plan.stack import Plan
@@ -31,7 +32,7 @@ def foreign_objects(
     # What another stack has is refused for that.
     vouched = {key for owned in (ledger.owned if ledger else {}, *observed.neighbours.values()) for key in owned}
 
-    def makers(wanted: tuple[KeyPath, Object]) -> str | None:
+    def makers(wanted: tuple[KeyPath, Manifest]) -> str | None:
         """None if it is the stack's own or absent; otherwise the stack that made it, or nothing."""
         # Whoever may not read it cannot take it over either.
         with suppress(Rejected):
@@ -60,7 +61,7 @@ def foreign_objects(
     return Foreign(problems, namespace)
 
 
-def _problem(plan: Plan, path: KeyPath, obj: Object, maker: str) -> Problem:
+def _problem(plan: Plan, path: KeyPath, obj: Manifest, maker: str) -> Problem:
     kind, metadata = obj["kind"], obj["metadata"]
     made = f"stack {maker} made it" if maker else "this stack did not make it"
     message = f"the cluster has a {kind} {metadata['name']} already, and {made}"

@@ -11,8 +11,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Object, Rejected, Unreachable, collection
+from trainstack.cluster.client import Kube, Rejected, Unreachable, collection
 from trainstack.messages.problems import Failure
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.stack import Plan
 from trainstack.runs import evidence, receipts, store
 from trainstack.runs.deployed import Deployed, Tracked
@@ -54,12 +55,12 @@ class _Look:
         self.kube, self.plan, self.site, self.tracked = kube, plan, plan.site, tracked
         self.planned = {run.name: run for run in plan.runs}
         self.ledger: Ledger | None = None
-        self.index: Object | None = None
+        self.index: Manifest | None = None
         self.stored: dict[str, Stored] = {}
-        self.receipts: dict[str, Object] = {}
+        self.receipts: dict[str, Manifest] = {}
         self.records: dict[str, Record] = {}
-        self.jobs: dict[str, Object] = {}
-        self.pods: dict[str, list[Object]] = defaultdict(list)
+        self.jobs: dict[str, Manifest] = {}
+        self.pods: dict[str, list[Manifest]] = defaultdict(list)
         self.neighbours: dict[str, dict[str, str]] = {}
         self.foreign: dict[str, str] = {}
 
@@ -92,7 +93,7 @@ class _Look:
 
     def read_jobs(self) -> None:
         own = f"{names.STACK}={self.site.id}"
-        listed: dict[tuple[str, str], Object] = {}
+        listed: dict[tuple[str, str], Manifest] = {}
         for api_version, kind in ((each.api_version, each.kind) for each in WORKLOADS):
             # A team need not have rights to a kind that it has never used. For one that it has, `_find` fails.
             for job in self._optional(api_version, kind, labelSelector=own):
@@ -148,9 +149,9 @@ class _Look:
     def _run(
         self,
         name: str,
-        pods: list[Object],
-        workloads: dict[str, Object],
-        events: dict[str, list[Object]],
+        pods: list[Manifest],
+        workloads: dict[str, Manifest],
+        events: dict[str, list[Manifest]],
         now: datetime,
     ) -> ObservedRun:
         record, stored = receipts.with_entry(self.records[name], self.ledger), self.stored.get(name)
@@ -172,7 +173,7 @@ class _Look:
             record = record.changed(uid=evidence.lost_uid(record, since, events, in_state))
         return ObservedRun(evidence.without_job(record, events.get(record.uid or "", ())), stored)
 
-    def _take(self, config_maps: Iterable[Object], role: str | None = None) -> None:
+    def _take(self, config_maps: Iterable[Manifest], role: str | None = None) -> None:
         """Sorts them by their labels. With `role` they were read by name, and may have lost those."""
         index = self.index["uid"] if self.index else None
         owners = store.owners_of(self.site, self.ledger, index)
@@ -213,7 +214,7 @@ class _Look:
         record = self.records[name]
         return not (record.archived and (name in self.stored or receipts.with_entry(record, self.ledger).outcome))
 
-    def _find(self, api_version: str, kind: str, name: str) -> Object | None:
+    def _find(self, api_version: str, kind: str, name: str) -> Manifest | None:
         try:
             job = self.kube.find(f"{self._path(api_version, kind)}/{name}")
         except Rejected as error:
@@ -226,23 +227,23 @@ class _Look:
             raise Rejected(error.status, f"{kind} {name}: {error.message}") from error
         return job and job | {"apiVersion": api_version, "kind": kind}
 
-    def _workloads(self) -> dict[str, Object]:
+    def _workloads(self) -> dict[str, Manifest]:
         """Kueue's Workload for each job, by the job's UID."""
         found = self._optional("kueue.x-k8s.io/v1beta2", "Workload")
         return {owner["uid"]: each for each in found for owner in each["metadata"].get("ownerReferences", ())}
 
-    def _events(self, of_pods: bool) -> dict[str, list[Object]]:
+    def _events(self, of_pods: bool) -> dict[str, list[Manifest]]:
         """By the UID of their object, oldest first."""
         found = self._optional(
             "v1", "Event", required=True, fieldSelector="" if of_pods else "involvedObject.kind!=Pod"
         )
-        events: dict[str, list[Object]] = defaultdict(list)
+        events: dict[str, list[Manifest]] = defaultdict(list)
         for event in sorted(found, key=event_time):
             if uid := event["involvedObject"].get("uid"):
                 events[uid].append(event)
         return dict(events)
 
-    def _optional(self, api_version: str, kind: str, *, required: bool = False, **query: str) -> list[Object]:
+    def _optional(self, api_version: str, kind: str, *, required: bool = False, **query: str) -> list[Manifest]:
         """Nothing, if the user may not list the kind."""
         try:
             return self.kube.items(self._path(api_version, kind), metadata_only=False, required=required, **query)
@@ -251,7 +252,7 @@ class _Look:
                 raise
             return []
 
-    def _config_maps(self, selector: str) -> list[Object]:
+    def _config_maps(self, selector: str) -> list[Manifest]:
         return self.kube.items(self._path("v1", "ConfigMap"), required=True, labelSelector=selector)
 
     def _path(self, api_version: str, kind: str) -> str:
@@ -265,5 +266,5 @@ def _one_of(label: str, values: set[str]) -> Iterator[str]:
         yield f"{label} in ({','.join(valid[start : start + _VALUES_IN_A_SELECTOR])})"
 
 
-def _label(obj: Object, key: str) -> str:
+def _label(obj: Manifest, key: str) -> str:
     return str(obj["metadata"].get("labels", {}).get(key, ""))

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from trainstack.cluster import names
-from trainstack.runs.progress import ACTIVE, Object, Phase
+from trainstack.objects.manifest import Manifest
+from trainstack.runs.progress import ACTIVE, Phase
 from trainstack.runs.record import Outcome, Record
 
 
@@ -21,7 +22,7 @@ class Ledger:
     entries: dict[str, str] = field(default_factory=dict)  # by run, left by format 1
 
     @classmethod
-    def read(cls, config_map: Object) -> "Ledger":
+    def read(cls, config_map: Manifest) -> "Ledger":
         metadata = config_map["metadata"]
         annotations = metadata.get("annotations", {})
         owned, disposable = (json.loads(annotations.get(key, "{}")) for key in (names.OWNS, names.DISPOSABLE))
@@ -41,11 +42,11 @@ class Stored(NamedTuple):
 class ObservedRun:
     record: Record  # brought up to date with all the rest
     stored: Stored | None = None
-    job: Object | None = None  # None also while it is being deleted
+    job: Manifest | None = None  # None also while it is being deleted
     phase: Phase | None = None  # its job's
-    pods: tuple[Object, ...] = ()
-    workload: Object | None = None  # Kueue's
-    events: tuple[Object, ...] = ()  # its job's, oldest first
+    pods: tuple[Manifest, ...] = ()
+    workload: Manifest | None = None  # Kueue's
+    events: tuple[Manifest, ...] = ()  # its job's, oldest first
 
     @property
     def name(self) -> str:
@@ -86,14 +87,14 @@ class Observed:
     runs: dict[str, ObservedRun] = field(default_factory=dict)
     now: datetime = field(default_factory=lambda: datetime.fromtimestamp(0, UTC))
     ledger: Ledger | None = None
-    index: Object | None = None  # the metadata of the ConfigMap that marks the records' format
-    receipts: tuple[Object, ...] = ()  # the metadata of those that format 1 has left
+    index: Manifest | None = None  # the metadata of the ConfigMap that marks the records' format
+    receipts: tuple[Manifest, ...] = ()  # the metadata of those that format 1 has left
     # The runs whose job or pods are still shutting down, each with its pods.
-    terminating: dict[str, list[Object]] = field(default_factory=dict)
+    terminating: dict[str, list[Manifest]] = field(default_factory=dict)
     neighbours: dict[str, dict[str, str]] = field(default_factory=dict)  # what other stacks in the namespace own
     foreign_runs: dict[str, str] = field(default_factory=dict)  # their runs' names, each with its stack
     originals: frozenset[str] = frozenset()  # the jobs that were imported from an object that is still active
-    events: dict[str, list[Object]] = field(default_factory=dict)  # by the UID of a job or pod
+    events: dict[str, list[Manifest]] = field(default_factory=dict)  # by the UID of a job or pod
 
     def was_submitted(self, run: str) -> bool:
         return run in self.runs and (self.runs[run].job is not None or self.runs[run].gone)

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from trainstack.objects.manifest import Manifest
 from trainstack.workloads import WORKLOAD_OF_KIND
 
-Object = dict[str, Any]
 Phase = Literal["queued", "pending", "running", "succeeded", "failed"]
 ACTIVE = ("queued", "pending", "running")
 
@@ -26,11 +25,11 @@ def moment(text: str) -> datetime:
     return datetime.fromisoformat(text)
 
 
-def event_time(event: Object) -> datetime:
+def event_time(event: Manifest) -> datetime:
     return moment(event.get("lastTimestamp") or event["metadata"]["creationTimestamp"])
 
 
-def conditions_of(obj: Object) -> dict[str, Object]:
+def conditions_of(obj: Manifest) -> dict[str, Manifest]:
     return {condition["type"]: condition for condition in (obj.get("status") or {}).get("conditions") or ()}
 
 
@@ -38,20 +37,20 @@ def has_ended(job: Manifest) -> bool:
     return WORKLOAD_OF_KIND[job["kind"]].outcome(job) is not None
 
 
-def unfinished(pods: Sequence[Object]) -> list[Object]:
+def unfinished(pods: Sequence[Manifest]) -> list[Manifest]:
     return [pod for pod in pods if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")]
 
 
-def is_refusal(event: Object) -> bool:
+def is_refusal(event: Manifest) -> bool:
     """Whether a job's controller says that it could not create a pod."""
     return event.get("reason", "").startswith("FailedCreate") or "pod created failed" in event.get("message", "")
 
 
 def progress_of(
-    job: Object,
-    pods: Sequence[Object],
-    workload: Object | None,
-    events: Sequence[Object],
+    job: Manifest,
+    pods: Sequence[Manifest],
+    workload: Manifest | None,
+    events: Sequence[Manifest],
     known_start: datetime | None,
     now: datetime,
 ) -> Progress:
@@ -80,7 +79,7 @@ def progress_of(
     return Progress("running" if running else "pending", started)
 
 
-def _starts(pod: Object) -> Iterator[datetime]:
+def _starts(pod: Manifest) -> Iterator[datetime]:
     status = pod.get("status", {})
     containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     states = (container.get(key, {}) for container in containers for key in ("state", "lastState"))
@@ -91,7 +90,11 @@ def _starts(pod: Object) -> Iterator[datetime]:
 
 
 def _ran_before(
-    status: Object, conditions: dict[str, Object], pods: Sequence[Object], workload: Object | None, began: datetime
+    status: Manifest,
+    conditions: dict[str, Manifest],
+    pods: Sequence[Manifest],
+    workload: Manifest | None,
+    began: datetime,
 ) -> bool:
     """Whether it had pods that are gone now. In doubt it had, since the answer decides whether an edit may stop it."""
     evictions = (workload or {}).get("status", {}).get("schedulingStats", {}).get("evictions")

@@ -3,12 +3,13 @@
 from contextlib import suppress
 from datetime import datetime
 
+from trainstack.objects.manifest import Manifest
 from trainstack.runs.observed import Ledger
-from trainstack.runs.progress import Object, moment
+from trainstack.runs.progress import moment
 from trainstack.runs.record import Record
 
 
-def from_receipt(receipt: Object) -> Record:
+def from_receipt(receipt: Manifest) -> Record:
     """A receipt was written only after its job, so the run counts as gone until that is found."""
     metadata = receipt["metadata"]
     record = Record.from_json(receipt.get("data", {}).get("record", ""), f"{metadata['namespace']}/{metadata['name']}")

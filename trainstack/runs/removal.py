@@ -5,7 +5,8 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Object, Rejected, collection, path_of
+from trainstack.cluster.client import Kube, Rejected, collection, path_of
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.site import Site
 from trainstack.runs.observed import ObservedRun
 from trainstack.runs.progress import unfinished
@@ -48,7 +49,7 @@ def remove(store: Store, run: ObservedRun, removal: Removal | None) -> bool:
     return deleted
 
 
-def find_companions(kube: Kube, site: Site, run: str) -> list[Object]:
+def find_companions(kube: Kube, site: Site, run: str) -> list[Manifest]:
     """The ConfigMap and Services of a run that are in the cluster. An operator's Service of the same name is not."""
     found = (kube.find(f"{collection('v1', kind, site.namespace)}/{name}") for kind, name in companion_names(run))
     labelled = (obj for obj in found if obj and obj["metadata"].get("labels", {}).get(names.RUN) == run)

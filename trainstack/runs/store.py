@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Object, Rejected, collection
+from trainstack.cluster.client import Kube, Rejected, collection
 from trainstack.messages.problems import Failure
-from trainstack.objects.manifest import manifest, present
+from trainstack.objects.manifest import Manifest, manifest, present
 from trainstack.plan.site import Site
 from trainstack.runs.observed import Ledger, Observed, ObservedRun, Stored
 from trainstack.runs.progress import moment
@@ -41,7 +41,7 @@ def config_map_path(site: Site, name: str) -> str:
     return f"{collection('v1', 'ConfigMap', site.namespace)}/{name}"
 
 
-def index_manifest(site: Site, removal: str | None) -> Object:
+def index_manifest(site: Site, removal: str | None) -> Manifest:
     """It looks like a receipt of a newer format, so that a release which knows only receipts refuses the stack."""
     labels, annotations = {names.STACK: site.id, names.ROLE: "receipt"}, present({names.REMOVAL: removal})
     data = {"record": f'{{"format":{FORMAT}}}'}
@@ -50,14 +50,14 @@ def index_manifest(site: Site, removal: str | None) -> Object:
     )
 
 
-def ledger_manifest(site: Site) -> Object:
+def ledger_manifest(site: Site) -> Manifest:
     lists = {names.OWNS: owned_objects(site), names.DISPOSABLE: disposable_objects(site)}
     annotations = {key: json.dumps(value, sort_keys=True) for key, value in lists.items()}
     labels = {names.STACK: site.id, names.ROLE: "ledger"}
     return manifest("v1", "ConfigMap", ledger_name(site), site.namespace, labels=labels, annotations=annotations)
 
 
-def read(config_map: Object) -> Stored:
+def read(config_map: Manifest) -> Stored:
     metadata = config_map["metadata"]
     text = config_map.get("data", {}).get("record", "")
     record = Record.from_json(text, f"ConfigMap {metadata['namespace']}/{metadata['name']}")
@@ -69,7 +69,7 @@ def owners_of(site: Site, ledger: Ledger | None, index: str | None) -> dict[str,
     return ({ledger.uid: ledger_name(site)} if ledger else {}) | ({index: index_name(site)} if index else {})
 
 
-def is_leftover(config_map: Object, site: Site, owners: dict[str, str]) -> bool:
+def is_leftover(config_map: Manifest, site: Site, owners: dict[str, str]) -> bool:
     """Whether it is a record of this stack from before a `pulumi destroy`, which the cluster is about to delete."""
     references = config_map["metadata"].get("ownerReferences", ())
     own = [each["uid"] for each in references if each["name"] in (ledger_name(site), index_name(site))]
@@ -132,7 +132,7 @@ class Store:
             return self._write_over(found, record)
         return None
 
-    def _write_over(self, found: Object, record: Record) -> Stored | None:
+    def _write_over(self, found: Manifest, record: Record) -> Stored | None:
         """The name is taken by a ConfigMap that the lists did not show."""
         metadata = found["metadata"]
         path, stack = config_map_path(self.site, metadata["name"]), metadata.get("labels", {}).get(names.STACK)
@@ -147,7 +147,7 @@ class Store:
         self.write(theirs.record, theirs)
         return None
 
-    def _manifest(self, record: Record) -> Object:
+    def _manifest(self, record: Record) -> Manifest:
         labels = {
             names.STACK: self.site.id,
             names.JOB: record.job,

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from trainstack.messages.problems import Failure, suggest
+from trainstack.objects.manifest import Manifest
 from trainstack.runs.failures import container_statuses, rank_of
 from trainstack.runs.observed import ObservedRun
-from trainstack.runs.progress import Object
 
 _TIMESTAMP = re.compile(r"(?P<second>[-\d]{10}T[:\d]{8})(\.\d+)?(?P<zone>Z|[-+][:\d]{5}) ")
 
@@ -75,7 +75,7 @@ def is_running(run: ObservedRun, source: Source) -> bool:
     )
 
 
-def _speaker(pod: Object, wanted: str | None) -> Object | None:
+def _speaker(pod: Manifest, wanted: str | None) -> Manifest | None:
     """The status of the container asked for, or else of the last one to have started, sidecars aside."""
     spec, status = pod["spec"], pod.get("status", {})
     declared = [*spec.get("initContainers", ()), spec["containers"][0]]
@@ -85,7 +85,7 @@ def _speaker(pod: Object, wanted: str | None) -> Object | None:
         each["name"]: each for key in ("initContainerStatuses", "containerStatuses") for each in status.get(key, ())
     }
     for each in reversed(declared):
-        found: Object = statuses.get(each["name"], {})
+        found: Manifest = statuses.get(each["name"], {})
         started = {"running", "terminated"} & {*found.get("state", ()), *found.get("lastState", ())}
         if started and (each["name"] == wanted if wanted else not each.get("restartPolicy")):
             return found

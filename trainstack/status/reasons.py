@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from trainstack.cluster import names
+from trainstack.objects.manifest import Manifest
 from trainstack.runs.failures import Reason, container_statuses, crashes, failure, one_line, pod_title
 from trainstack.runs.observed import Observed, ObservedRun
-from trainstack.runs.progress import Object, conditions_of, is_refusal, unfinished
+from trainstack.runs.progress import conditions_of, is_refusal, unfinished
 
 _PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _START = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
@@ -44,7 +45,7 @@ def reason_of(seen: ObservedRun, observed: Observed, stack: str) -> Reason | Non
     return Reason("starting", "it has no pods yet", f"if that lasts, check that the {kind} controller is running")
 
 
-def _queued(job: Object, workload: Object | None, stack: str) -> Reason:
+def _queued(job: Manifest, workload: Manifest | None, stack: str) -> Reason:
     queue = job["metadata"].get("labels", {}).get(names.QUEUE)
     if not queue:
         return Reason("suspended", "someone has suspended it", f"set `suspend: false` in its {job['kind']}")
@@ -72,7 +73,7 @@ def schedulers_cause(message: str) -> str:
     return re.split(r" (?:preemption:|no new claims)", message)[0]
 
 
-def _troubles(pod: Object, seen: ObservedRun, observed: Observed, logs: str, stack: str) -> Iterator[Reason]:
+def _troubles(pod: Manifest, seen: ObservedRun, observed: Observed, logs: str, stack: str) -> Iterator[Reason]:
     scheduled = conditions_of(pod).get("PodScheduled", {})
     if scheduled.get("status") == "False":
         detail = one_line(schedulers_cause(scheduled.get("message", "")))

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from trainstack.messages.problems import Failure, suggest
+from trainstack.objects.manifest import Manifest
 from trainstack.plan.identity import Point
 from trainstack.plan.stack import Plan
 from trainstack.runs.decide import decide
 from trainstack.runs.failures import Reason
 from trainstack.runs.notices import gone, held
 from trainstack.runs.observed import Observed, ObservedRun
-from trainstack.runs.progress import ACTIVE, Object, conditions_of
+from trainstack.runs.progress import ACTIVE, conditions_of
 from trainstack.runs.uses import changed_uses
 from trainstack.status.reasons import reason_of
 
@@ -117,7 +118,7 @@ def _submitted(seen: ObservedRun, now: datetime, current: bool, reason: Reason |
     )
 
 
-def _is_ready(pod: Object) -> bool:
+def _is_ready(pod: Manifest) -> bool:
     return conditions_of(pod).get("Ready", {}).get("status") == "True" and "deletionTimestamp" not in pod["metadata"]
 
 
