@@ -191,7 +191,7 @@ def _original(source: Source, site: Site) -> Manifest | None:
 def _still_active(source: Source, status: object) -> Iterator[Problem]:
     # The status has not been checked against any schema.
     with suppress(TypeError, LookupError, AttributeError):
-        if has_ended({"status": status}):
+        if has_ended({"kind": source.kind, "status": status}):
             return
     if "uid" in source.metadata:
         message = f"{source.kind} {source.name} has not ended, so the new job's run is held until it has"
