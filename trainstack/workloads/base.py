@@ -76,12 +76,12 @@ class Workload(ABC):
 
     @classmethod
     def outcome(cls, obj: Manifest) -> tuple[Outcome, str] | None:
-        """How and when the object ended, if it has."""
+        """How and when the object ended, if it has. An imported status may lack the time."""
         status = obj.get("status", {})
         met = {each["type"]: each for each in status.get("conditions") or () if each.get("status") == "True"}
         for name, outcome in cls.final_conditions.items():
             if name in met:
-                return outcome, status.get("completionTime") or met[name]["lastTransitionTime"]
+                return outcome, status.get("completionTime") or met[name].get("lastTransitionTime", "")
         return None
 
     @classmethod
