@@ -262,7 +262,7 @@ def test_a_run_is_submitted_at_most_once(project, tmp_path):
     assert not project.jobs()
     assert all(f"{submitted[name][0]} succeeded and is gone" in text for name in SIX)
     assert all(f"{submitted[name][0]} was deleted before its outcome was seen" in text for name in deleted)
-    assert "to train again, set run: 2" in text
+    assert "to train again, set `run: 2`" in text
 
     # Events last an hour. From here on the records alone must do, in another checkout.
     project.kube.delete(collection("v1", "Event", project.namespace))

@@ -83,3 +83,26 @@ def test_status_logs_and_stop(project):
     assert [found[name]["reason"]["code"] for name in ("batch", "pytorch")] == ["exit-code", "out-of-memory"]
     assert found["pytorch"]["reason"]["message"] == "rank 1 ran out of memory"
     assert found["sweep"]["outcome"] == "stopped"
+
+
+def test_a_run_that_its_queue_can_never_admit_is_not_told_to_wait(project):
+    def deploy(accelerators):
+        queues = {"team": {"quota": {"gpu": {"accelerators": accelerators}}}, "missing": {"existing": True}}
+        project.write_stack(environment(queues=queues))
+        project.up()
+
+    def advice():
+        reasons = {each["job"]: each["reason"] for each in status(project) if each["state"] == "queued"}
+        hopeless = {job for job, reason in reasons.items() if reason["next"].startswith("waiting does not help")}
+        return reasons, hopeless
+
+    large = [name for name in SIX if "queued" in name]
+    write(project, ["first-queued"])
+    write(project, ["lost"], queue="missing")
+    deploy(8)
+    write(project, large, accelerators=4)
+    deploy(8)
+    project.wait_for(lambda: advice()[1] == {"lost"}, "only the missing queue to be hopeless")
+    deploy(4)
+    reasons, hopeless = advice()
+    assert hopeless == {"lost", *large} and "can never give more than 4" in reasons["mpi-queued"]["message"]

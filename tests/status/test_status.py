@@ -381,3 +381,34 @@ def test_history_is_read_only_when_it_is_asked_for(lab):
     assert not lab.cluster.look(lab.files.plan()).runs
     assert old not in lab.run("status", "train").stdout
     assert all(old in lab.run("status", *words).stdout for words in (["--all"], ["train", "--all"], [old]))
+
+
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        ({"output": None}, "o train again, set `run: 2`"),
+        ({}, "o go on from its checkpoints, set `resume: {run}`; without that"),
+        ({"resume": "train-0a", "run": 4}, "o go on from its checkpoints, keep `resume` and set `run: 5`"),
+        ({"matrix": {"RATE": ["1"]}}, "a job of their own with `resume: {run}`"),
+    ],
+)
+@pytest.mark.parametrize("container", [exited(1), exited(137, reason="OOMKilled")])
+def test_after_a_failure_the_step_that_keeps_the_checkpoints_comes_first(lab, keys, advice, container):
+    job = lab.submit(**{"mounts": {"/d": "shared"}, "output": "/d"} | keys)
+    lab.cluster.pod(job, 0, "Failed", container)
+    lab.cluster.end(job, False)
+    advice = advice.format(run=job["metadata"]["name"])
+    assert advice in lab.standing().reason.next and "`run" not in lab.standing().reason.next.partition(advice)[0]
+    lab.cluster.delete(path_of(job))
+    assert advice in lab.standing().reason.next
+
+
+def test_following_that_advice_gives_a_new_run_in_the_same_directory(lab):
+    keys = {"mounts": {"/d": "shared"}, "output": "/d"}
+    first = lab.files.write_job(**keys).run()
+    second = lab.files.write_job(**keys, resume=first.name).run()
+    third = lab.files.write_job(**keys, resume=first.name, run=2).run()
+    assert (
+        len({run.name for run in (first, second, third)}) == 3
+        and first.directory == second.directory == third.directory
+    )

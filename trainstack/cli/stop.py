@@ -22,6 +22,7 @@ def stop(
     """
     from trainstack.cluster.client import Rejected
     from trainstack.runs import removal
+    from trainstack.runs.advice import training_again
     from trainstack.runs.decide import decide
     from trainstack.runs.notices import going
     from trainstack.runs.store import Store, cannot_write
@@ -53,16 +54,14 @@ def stop(
         raise cannot_write(error, f"cannot stop {job}") from error
     if not removal.await_pods(kube, site, stopping):
         print("Some pods are still shutting down, and may be writing to the output directory.")
-    watch.look()
+    after = watch.look()
 
-    first, *others = stopping.values()
+    first = max(stopping.values(), key=lambda run: run.started is not None)
     if any(hold.reason != "after" and stopping.keys() >= set(hold.waits_for) for hold in decide(plan, observed).held):
         print("`pulumi up` now submits what was held.")
-    elif first.record.directory and not others:
-        owner = first.record.directory.rpartition("/")[2]
-        print(f"To train again, raise `run`, or go on from its checkpoints with `resume: {owner}`.")
     else:
-        print("To train again, raise `run`.")
+        again = training_again(after.runs[first.name].record, plan)
+        print(f"{again[0].upper()}{again[1:]}.")
 
 
 def _ask(question: str) -> None:

@@ -28,8 +28,8 @@ def failure(job: Manifest, pods: Sequence[Manifest], events: Sequence[Manifest],
     workload = WORKLOAD_OF_KIND[job["kind"]]
     failed = workload.failure(job)
     if "deadline" in f"{failed.get('reason')} {failed.get('message')}".lower():
-        return Reason("deadline", "it ran past its deadline", "raise `deadline`; `resume` goes on from its checkpoints")
-    fix = f"{f'read {logs}; then ' if pods else ''}mend the job, or raise `run` to try it again as it is"
+        return Reason("deadline", "it ran past its deadline", "raise `deadline`")
+    fix = f"read {logs}, and mend the job if it is at fault" if pods else "mend the job if it is at fault"
     if workload.lost_logs_hint and not pods:
         fix = f"{fix}. {workload.lost_logs_hint}"
     # The pod at fault may be gone while its peers, which only followed it, are still there.

@@ -7,6 +7,7 @@ from trainstack.messages.problems import Problem
 from trainstack.messages.wording import counted, some
 from trainstack.plan.run import Run
 from trainstack.plan.stack import Plan
+from trainstack.runs.advice import training_again
 from trainstack.runs.decide import Decision, Held
 from trainstack.runs.deployed import Deployed
 from trainstack.runs.observed import Observed, ObservedRun
@@ -27,7 +28,7 @@ def notices(plan: Plan, observed: Observed, decision: Decision, deployed: Deploy
         *(_deferred(runs, plan, observed) for runs in _by_job(deferred)),
         *(_stopping(run, plan, observed) for run in decision.remove if run.active and run.started),
         *(_withdrawn(runs, plan) for runs in _by_job(withdrawn)),
-        *_newly_gone(observed, decision, deployed),
+        *_newly_gone(plan, observed, decision, deployed),
         *(_untracked(plan, observed, decision, deployed) if deployed else ()),
         *(each for run in decision.submit for each in _doubts(run, plan, observed, same_hash[hash_of(run.name)])),
     ]
@@ -70,7 +71,7 @@ def held(hold: Held, plan: Plan, observed: Observed) -> Problem:
     fix = "run `pulumi up` again after that"
     if other := next((each for each in ended if not each.active), None):
         message += f", but {other.name} {_how(other)}"
-        fix = f"raise `run` in {other.record.job}, which trains it again, or take it out of `after`"
+        fix = f"in {other.record.job}: {training_again(other.record, plan)}. Or take it out of `after`"
     return run.job.source.problem("warning", "held", ("after",), message, fix)
 
 
@@ -106,19 +107,19 @@ def _withdrawn(runs: list[ObservedRun], plan: Plan) -> Problem:
     return _about(runs[0], plan, "withdrawn", message + ", ".join(run.name for run in runs), fix)
 
 
-def gone(run: Run, past: ObservedRun) -> Problem:
+def gone(run: Run, past: ObservedRun, plan: Plan) -> Problem:
     cause = f" ({past.record.cause})" if past.record.cause else ""
     message = f"{run.name} {_how(past)}{cause} and is gone from the cluster; it is not submitted again"
-    return run.job.source.problem("warning", "gone", ("run",), message, f"to train again, set run: {run.spec.run + 1}")
+    return run.job.source.problem("warning", "gone", ("run",), message, training_again(past.record, plan))
 
 
-def _newly_gone(observed: Observed, decision: Decision, deployed: Deployed | None) -> Iterator[Problem]:
+def _newly_gone(plan: Plan, observed: Observed, decision: Decision, deployed: Deployed | None) -> Iterator[Problem]:
     """Said by the update that drops a run from the state, and when an edit leads back to one, as a revert does."""
     edited = {run.record.job for run in (*decision.remove, *decision.deferred)}
     for run in decision.gone:
         past = observed.runs[run.name]
         if past.unsaved or run.job.name in edited or (deployed and run.name in deployed.runs):
-            yield gone(run, past)
+            yield gone(run, past, plan)
 
 
 def _untracked(plan: Plan, observed: Observed, decision: Decision, deployed: Deployed) -> Iterator[Problem]:

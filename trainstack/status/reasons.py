@@ -5,12 +5,19 @@ from collections.abc import Iterator
 
 from trainstack.cluster import names
 from trainstack.objects.manifest import Manifest
+from trainstack.plan.quota import queue_quota
+from trainstack.plan.stack import Plan
+from trainstack.runs.advice import training_again
 from trainstack.runs.failures import Reason, container_statuses, crashes, failure, one_line, pod_title
 from trainstack.runs.observed import Observed, ObservedRun
 from trainstack.runs.progress import conditions_of, is_refusal, unfinished
+from trainstack.runs.uses import changed_uses
 
 _PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _START = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+_RESIZE = "waiting does not help: raise the queue's quota, or make the job smaller"
+# How Kueue says that a queue is missing, stopped, or not open to the namespace.
+_CLOSED_QUEUE = re.compile(r"Queue \S+ (doesn't exist|is inactive|is stopped)|namespace doesn't match")
 _POD_TROUBLE = {
     "FailedMount": ("volume", "a volume cannot be mounted"),
     "FailedAttachVolume": ("volume", "a volume cannot be attached"),
@@ -18,13 +25,18 @@ _POD_TROUBLE = {
 }
 
 
-def reason_of(seen: ObservedRun, observed: Observed, stack: str) -> Reason | None:
+def reason_of(seen: ObservedRun, observed: Observed, plan: Plan) -> Reason | None:
     """For a run that is in the cluster; None if all is well with it."""
     if seen.job is None or seen.outcome == "succeeded":
         return None
+    stack = plan.stack.name
     logs = f"`trainstack logs {seen.record.run} -s {stack}`"
     if seen.outcome:
-        return failure(seen.job, seen.pods, seen.events, logs)
+        failed = failure(seen.job, seen.pods, seen.events, logs)
+        again = training_again(seen.record, plan)
+        return failed._replace(next=f"{failed.next}. {again[0].upper()}{again[1:]}")
+    if seen.phase != "running" and (reason := _changed(seen, plan) or _beyond_quota(seen, plan)):
+        return reason
     if seen.phase == "queued":
         return _queued(seen.job, seen.workload, stack)
     live = unfinished(seen.pods)
@@ -45,6 +57,37 @@ def reason_of(seen: ObservedRun, observed: Observed, stack: str) -> Reason | Non
     return Reason("starting", "it has no pods yet", f"if that lasts, check that the {kind} controller is running")
 
 
+def _changed(seen: ObservedRun, plan: Plan) -> Reason | None:
+    """A submitted run keeps the shape that it had, so it may wait for something that the stack no longer has."""
+    record = seen.record
+    if not plan.site.pools:
+        return None
+    changes = [f"{section}.{name} is not what it was" for section, name in changed_uses(record.uses, plan.site)]
+    pool = plan.site.pools.get(record.pool)
+    if pool and record.accelerators > (most := pool.spec.nodes * pool.machine.accelerators):
+        changes.append(f"it needs {record.accelerators} accelerators, and pool {pool.name} now has {most}")
+    if not changes:
+        return None
+    message = f"the environment has changed since it was submitted: {'; '.join(changes)}"
+    return Reason("environment-changed", message, f"undo that, or submit it anew: {training_again(record, plan)}")
+
+
+def _beyond_quota(seen: ObservedRun, plan: Plan) -> Reason | None:
+    """Kueue does not always say so: for a job with a launcher, its message may be about another pool."""
+    record, queues = seen.record, plan.site.environment.queues
+    queue, pool = queues.get(record.queue or ""), plan.site.pools.get(record.pool)
+    if seen.phase != "queued" or not queue or queue.existing or not pool or not pool.accelerator:
+        return None
+    lenders = [name for name in queues if queue.borrow or name == record.queue]
+    most = sum(
+        queue_quota(name, queues[name], plan.site).get(pool.name, {}).get(pool.accelerator, 0) for name in lenders
+    )
+    if record.accelerators <= most:
+        return None
+    message = f"it needs {record.accelerators} accelerators, and queue {record.queue} can never give more than {most}"
+    return Reason("quota", message, _RESIZE)
+
+
 def _queued(job: Manifest, workload: Manifest | None, stack: str) -> Reason:
     queue = job["metadata"].get("labels", {}).get(names.QUEUE)
     if not queue:
@@ -54,11 +97,16 @@ def _queued(job: Manifest, workload: Manifest | None, stack: str) -> Reason:
     others = f"wait, or end another run of the queue; `trainstack status -s {stack}` lists them"
     if workload and not workload.get("spec", {}).get("active", True):
         return Reason("suspended", f"queue {queue} has set it aside", "set `active: true` in its Workload, or stop it")
-    if conditions.get("Evicted", {}).get("reason") == "Preempted":
-        return Reason("preempted", f"queue {queue} took its place for another run; it starts again by itself", others)
     if re.search("maximum capacity|unavailable in ClusterQueue", detail):
         message = f"it needs more than queue {queue} can ever give: {one_line(detail)}"
-        return Reason("quota", message, "raise the queue's quota, or make the job smaller")
+        return Reason("quota", message, _RESIZE)
+    if _CLOSED_QUEUE.search(detail):
+        fix = (
+            f"waiting does not help: have its owner create, start or open it; see `trainstack check --live -s {stack}`"
+        )
+        return Reason("quota", f"queue {queue} admits nothing from here: {one_line(detail)}", fix)
+    if conditions.get("Evicted", {}).get("reason") == "Preempted":
+        return Reason("preempted", f"queue {queue} took its place for another run; it starts again by itself", others)
     if short := re.findall(r"insufficient unused quota for (\S+) in flavor \S+ (\S+) more needed", detail):
         # With whole nodes as the quota everything runs out together, and only the devices mean anything.
         resource, amount = min(short, key=lambda each: not each[0].endswith(("/gpu", "/neuron")))

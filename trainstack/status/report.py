@@ -13,7 +13,6 @@ from trainstack.runs.failures import Reason
 from trainstack.runs.notices import gone, held
 from trainstack.runs.observed import Observed, ObservedRun
 from trainstack.runs.progress import ACTIVE, conditions_of
-from trainstack.runs.uses import changed_uses
 from trainstack.status.reasons import reason_of
 
 
@@ -52,9 +51,9 @@ def standings(plan: Plan, observed: Observed) -> list[Standing]:
     found = []
     for seen in by_age:
         record = seen.record
-        reason = _changed(seen, plan) or reason_of(seen, observed, plan.stack.name)
+        reason = reason_of(seen, observed, plan)
         if seen.job is None and record.run in planned and seen.outcome != "succeeded":
-            problem = gone(planned[record.run], seen)
+            problem = gone(planned[record.run], seen, plan)
             reason = Reason("gone", problem.message.removeprefix(f"{record.run} "), problem.fix)
         elif seen.record.cause and seen.job is None:
             reason = Reason("gone", seen.record.cause, "")
@@ -120,18 +119,3 @@ def _submitted(seen: ObservedRun, now: datetime, current: bool, reason: Reason |
 
 def _is_ready(pod: Manifest) -> bool:
     return conditions_of(pod).get("Ready", {}).get("status") == "True" and "deletionTimestamp" not in pod["metadata"]
-
-
-def _changed(seen: ObservedRun, plan: Plan) -> Reason | None:
-    """A submitted run keeps the shape that it had, so it may wait for something that the stack no longer has."""
-    record = seen.record
-    if not seen.active or seen.phase == "running" or not plan.site.pools:
-        return None
-    changes = [f"{section}.{name} is not what it was" for section, name in changed_uses(record.uses, plan.site)]
-    pool = plan.site.pools.get(record.pool)
-    if pool and record.accelerators > (most := pool.spec.nodes * pool.machine.accelerators):
-        changes.append(f"it needs {record.accelerators} accelerators, and pool {pool.name} now has {most}")
-    if not changes:
-        return None
-    message = f"the environment has changed since it was submitted: {'; '.join(changes)}"
-    return Reason("environment-changed", message, "undo that, or raise `run` to submit it for the stack as it is now")
