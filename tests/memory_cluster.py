@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Rejected, collection, path_of
+from trainstack.cluster.client import Ref, Rejected
 from trainstack.runs.observe import observe
 from trainstack.runs.record import record_of
 from trainstack.runs.store import Store, index_manifest, ledger_manifest
@@ -40,13 +40,13 @@ class MemoryCluster:
             obj["metadata"]["creationTimestamp"] = ago(days=1)
             self.owners[self.put(obj)["metadata"]["uid"]] = obj["metadata"]["name"]
 
-    def before(self, verb, path):
+    def before(self, verb, ref):
         """Called at the start of each request."""
         self.requests += 1
 
-    def items(self, path, labelSelector="", required=False, **_):
+    def items(self, ref, labelSelector="", required=False, **_):
         try:
-            self.before("list", path)
+            self.before("list", ref)
         except Rejected as error:
             if error.status != 404 or required:
                 raise
@@ -55,13 +55,13 @@ class MemoryCluster:
         return [
             obj
             for at, obj in self.objects.items()
-            if at.rpartition("/")[0] == path
+            if at._replace(name=None) == ref
             if all(matches(obj["metadata"].get("labels", {}), term) for term in terms)
         ]
 
-    def find(self, path):
-        self.before("get", path)
-        return self.objects.get(path)
+    def find(self, ref):
+        self.before("get", ref)
+        return self.objects.get(ref)
 
     get = find
 
@@ -69,26 +69,26 @@ class MemoryCluster:
         return [request(subject) for subject in subjects]
 
     def create(self, obj):
-        self.before("create", path_of(obj))
-        if path_of(obj) in self.objects:
+        self.before("create", Ref.of(obj))
+        if Ref.of(obj) in self.objects:
             raise Rejected(409, "exists already")
         return self.put(obj)
 
-    def patch(self, path, changes):
-        self.before("patch", path)
-        if path not in self.objects:
+    def patch(self, ref, changes):
+        self.before("patch", ref)
+        if ref not in self.objects:
             raise Rejected(404, "not found")
-        self._require(path, resourceVersion=changes.get("metadata", {}).get("resourceVersion"))
-        return self.put(merged(self.objects[path], changes))
+        self._require(ref, resourceVersion=changes.get("metadata", {}).get("resourceVersion"))
+        return self.put(merged(self.objects[ref], changes))
 
-    def delete(self, path, **preconditions):
-        self.before("delete", path)
-        if path in self.objects:
-            self._require(path, **preconditions)
-        return self.objects.pop(path, None) is not None
+    def delete(self, ref, **preconditions):
+        self.before("delete", ref)
+        if ref in self.objects:
+            self._require(ref, **preconditions)
+        return self.objects.pop(ref, None) is not None
 
-    def _require(self, path, **fields):
-        if any(value not in (None, self.objects[path]["metadata"][key]) for key, value in fields.items()):
+    def _require(self, ref, **fields):
+        if any(value not in (None, self.objects[ref]["metadata"][key]) for key, value in fields.items()):
             raise Rejected(409, "conflict")
 
     # The rest acts as the cluster's controllers and other users would, and is no request.
@@ -96,11 +96,11 @@ class MemoryCluster:
     def put(self, obj):
         new = {"uid": f"uid-{next(self._serial)}", "creationTimestamp": ago(hours=2)}
         obj = obj | {"metadata": new | obj["metadata"] | {"resourceVersion": str(next(self._serial))}}
-        self.objects[path_of(obj)] = obj
+        self.objects[Ref.of(obj)] = obj
         return obj
 
     def edit(self, obj, **changes):
-        return self.put(merged(self.objects[path_of(obj)], changes))
+        return self.put(merged(self.objects[Ref.of(obj)], changes))
 
     def add(self, api_version, kind, name, labels=None, created=None, **rest):
         metadata = {
@@ -160,9 +160,8 @@ class MemoryCluster:
 
     def forget(self, kind, **labels):
         """Removes every such object of the core API."""
-        path = collection("v1", kind, self.site.namespace)
         for at, obj in list(self.objects.items()):
-            if at.startswith(path) and labels.items() <= obj["metadata"]["labels"].items():
+            if at.kind == kind and labels.items() <= obj["metadata"]["labels"].items():
                 del self.objects[at]
 
     def look(self, plan, **options):

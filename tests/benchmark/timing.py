@@ -3,6 +3,8 @@
 import statistics
 import sys
 
+from trainstack.cluster.client import Ref
+
 UP = ("up", "--yes", "--skip-preview")
 
 # In a small process of its own, since a child's peak memory begins at its parent's.
@@ -40,4 +42,4 @@ def pulumi(projects, *arguments, rounds=1):
 def settle(project):
     """So that one program's jobs do not keep the cluster busy during the next one's turn."""
     project.clean_up()
-    project.wait_for(lambda: not project.kube.get(f"/api/v1/namespaces/{project.namespace}"), seconds=600)
+    project.wait_for(lambda: not project.kube.get(Ref("v1", "Namespace", name=project.namespace)), seconds=600)

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import yaml
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, collection
+from trainstack.cluster.client import Kube, Ref
 from trainstack.local.cluster import STATE_VARIABLE, LocalCluster
 from trainstack.local.files import link
 from trainstack.local.finish import finish, stack_jobs
@@ -31,13 +31,13 @@ T = TypeVar("T")
 Done = subprocess.CompletedProcess[str]
 
 _OUTSIDE_ITS_NAMESPACE = (
-    collection("apps/v1", "DaemonSet", "kube-system"),
-    collection("v1", "Node"),
-    collection("v1", "PersistentVolume"),
-    collection("v1", "Namespace"),
-    collection("scheduling.k8s.io/v1", "PriorityClass"),
-    collection("kueue.x-k8s.io/v1beta2", "ClusterQueue"),
-    collection("kueue.x-k8s.io/v1beta2", "ResourceFlavor"),
+    Ref("apps/v1", "DaemonSet", "kube-system"),
+    Ref("v1", "Node"),
+    Ref("v1", "PersistentVolume"),
+    Ref("v1", "Namespace"),
+    Ref("scheduling.k8s.io/v1", "PriorityClass"),
+    Ref("kueue.x-k8s.io/v1beta2", "ClusterQueue"),
+    Ref("kueue.x-k8s.io/v1beta2", "ResourceFlavor"),
 )
 
 
@@ -161,7 +161,7 @@ class Project:
 
     def items(self, api_version: str, kind: str, **query: Any) -> list[Manifest]:
         """The objects of a kind in the project's namespace."""
-        return self.kube.items(collection(api_version, kind, self.namespace), **query)
+        return self.kube.items(Ref(api_version, kind, self.namespace), **query)
 
     def jobs(self, job: str | None = None) -> list[Manifest]:
         """The stack's Jobs, PyTorchJobs and MPIJobs, or those of one job."""
@@ -197,7 +197,7 @@ class Project:
     def clean_up(self) -> None:
         """Removes the namespaces, nodes, plugins and queues named for the project, faster than `pulumi destroy`."""
         kube = self.kube
-        for path in _OUTSIDE_ITS_NAMESPACE:
-            for obj in kube.items(path, metadata_only=True):
+        for ref in _OUTSIDE_ITS_NAMESPACE:
+            for obj in kube.items(ref, metadata_only=True):
                 if (name := obj["metadata"]["name"]).startswith(self.name):
-                    kube.delete(f"{path}/{name}")
+                    kube.delete(ref.named(name))

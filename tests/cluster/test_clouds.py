@@ -10,7 +10,7 @@ from tests.builders import ROOT, SHARED, job
 from tests.cluster.harness import node, wait_for
 from tests.generated.snapshots import NAMES, snapshot
 from trainstack.cluster import names
-from trainstack.cluster.client import Rejected, collection, path_of
+from trainstack.cluster.client import Ref, Rejected
 from trainstack.hardware.resources import quantities
 from trainstack.local.cluster import throwaway
 from trainstack.plan.stack import plan_stack
@@ -29,7 +29,7 @@ def cloud():
         kube = cluster.kube()
         for file in (*SHARED.glob("crds/karpenter*.yaml"), *SHARED.glob("crds/cloud.google.com*.yaml")):
             spec = kube.apply(yaml.load(file.read_bytes(), yaml.CSafeLoader))["spec"]
-            wait_for(lambda spec=spec: kube.get(f"/apis/{spec['group']}/v1/{spec['names']['plural']}"), file.name)
+            wait_for(lambda spec=spec: kube.serves(f"{spec['group']}/v1", spec["names"]["plural"]), file.name)
         yield cluster
 
 
@@ -83,7 +83,7 @@ def shipped(cloud, project_on):
 def plugin_nodes(project, stack):
     prefix = f"{project.name}-{stack}-"
     found = {}
-    for pod in project.kube.items(collection("v1", "Pod", "kube-system")):
+    for pod in project.kube.items(Ref("v1", "Pod", "kube-system")):
         if (plugin := pod["metadata"]["labels"]["trainstack/plugin"]).startswith(prefix):
             found.setdefault(plugin.removeprefix(prefix), set()).add(pod["spec"].get("nodeName"))
     return found
@@ -133,7 +133,7 @@ def test_a_team_deploys_with_rights_in_one_namespace(shipped, project_on):
     assert "stopped" in team.trainstack("status").stdout
     team.destroy()
     assert not team.jobs()
-    assert kube.get(f"{collection('kueue.x-k8s.io/v1beta2', 'LocalQueue', TEAM_NAMESPACE)}/research")
+    assert kube.get(Ref("kueue.x-k8s.io/v1beta2", "LocalQueue", TEAM_NAMESPACE, "research"))
     assert len(shipped.jobs()) == 2
 
 
@@ -165,7 +165,7 @@ def test_destroying_one_stack_takes_nothing_from_the_other(shipped):
         return [resource["inputs"] for resource in resources if resource["type"].startswith("kubernetes:")]
 
     def uids(among):
-        live = filter(None, (shipped.kube.get(path_of(obj)) for obj in among))
+        live = filter(None, (shipped.kube.get(Ref.of(obj)) for obj in among))
         return {
             (obj["kind"], obj["metadata"]["name"]): obj["metadata"]["uid"]
             for obj in live

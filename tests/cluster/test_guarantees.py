@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import yaml
 
 from tests.cluster.six import NEVER_STARTS, SIX, environment, identities, job, refused, runs, said, start, status, write
-from trainstack.cluster.client import Rejected, collection, path_of
+from trainstack.cluster.client import Ref, Rejected
 
 TOKEN, ROTATED = "hf_" + "a1B2" * 9, "hf_" + "c3D4" * 9
 
@@ -66,10 +66,8 @@ def test_nothing_unrelated_touches_a_run_and_secrets_stay_secret(project, tmp_pa
     assert identities(project) == before
     assert {lines[urn] == line for urn, line in source_lines(project).items() if urn in lines} == {True}
     assert runs(project).keys() == {*SIX, "newcomer"}
-    assert (
-        project.kube.get(f"{collection('scheduling.k8s.io/v1', 'PriorityClass')}/{project.label}-high")["value"] == 2000
-    )
-    assert not project.kube.get(f"{collection('kueue.x-k8s.io/v1beta2', 'ResourceFlavor')}/{project.label}-spare")
+    assert project.kube.get(Ref("scheduling.k8s.io/v1", "PriorityClass", name=f"{project.label}-high"))["value"] == 2000
+    assert not project.kube.get(Ref("kueue.x-k8s.io/v1beta2", "ResourceFlavor", name=f"{project.label}-spare"))
     (secret,) = (each for each in project.items("v1", "Secret") if each["metadata"]["name"] == "hf")
     assert base64.b64decode(secret["data"]["token"]).decode() == ROTATED
     # A run's finishing is no change either.
@@ -213,18 +211,23 @@ def test_a_run_that_lost_its_pods_has_still_started(project):
     project.wait_for(lambda: not any(project.pods(name) for name in queued), "the queued runs to be preempted")
     # The others lose their nodes, as far as their controllers can tell, and the new pods find none.
     for index in range(2):
-        project.kube.patch(f"/api/v1/nodes/{project.label}-gpu-node-{index}", {"spec": {"unschedulable": True}})
+        project.kube.patch(
+            Ref("v1", "Node", name=f"{project.label}-gpu-node-{index}"), {"spec": {"unschedulable": True}}
+        )
     # Pods that are replaced at once cannot be told from a run's first ones.
     born = max(datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in project.pods("batch"))
     project.wait_for(lambda: datetime.now(UTC) - born > timedelta(seconds=32))
     for pod in project.pods():
-        path = f"{collection('v1', 'Pod', project.namespace)}/{pod['metadata']['name']}"
+        path = Ref("v1", "Pod", project.namespace, pod["metadata"]["name"])
         disrupted = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByTaintManager"}
-        project.kube.patch(f"{path}/status", {"status": {"conditions": [*pod["status"]["conditions"], disrupted]}})
+        project.kube.patch(
+            path._replace(subresource="status"), {"status": {"conditions": [*pod["status"]["conditions"], disrupted]}}
+        )
         project.kube.delete(path)
         with suppress(Rejected):
             project.kube.patch(
-                f"{path}/status", {"metadata": {"uid": pod["metadata"]["uid"]}, "status": {"phase": "Failed"}}
+                path._replace(subresource="status"),
+                {"metadata": {"uid": pod["metadata"]["uid"]}, "status": {"phase": "Failed"}},
             )
     project.wait_for(
         lambda: all(pod["status"]["phase"] == "Pending" for pod in project.pods()) and len(project.pods()) >= 6
@@ -248,13 +251,13 @@ def test_a_run_is_submitted_at_most_once(project, tmp_path):
     submitted = runs(project)
     for obj in project.jobs():
         if obj["metadata"]["name"].startswith("deleted-"):
-            project.kube.delete(path_of(obj))
+            project.kube.delete(Ref.of(obj))
     for name in SIX:
         project.finish(name)
     project.wait_for(lambda: runs(project).keys() == {"mpi", "mpi-queued"}, "`keep` to delete the finished runs")
     # An MPIJob's controller applies `keep`, later, to the launcher's Job alone.
     for launcher in project.items("batch/v1", "Job"):
-        project.kube.delete(f"{collection('batch/v1', 'Job', project.namespace)}/{launcher['metadata']['name']}")
+        project.kube.delete(Ref("batch/v1", "Job", project.namespace, launcher["metadata"]["name"]))
 
     project.pulumi("refresh", "--yes", "--skip-preview")
     assert not project.items("batch/v1", "Job")
@@ -265,7 +268,7 @@ def test_a_run_is_submitted_at_most_once(project, tmp_path):
     assert "to train again, set `run: 2`" in text
 
     # Events last an hour. From here on the records alone must do, in another checkout.
-    project.kube.delete(collection("v1", "Event", project.namespace))
+    project.kube.delete(Ref("v1", "Event", project.namespace))
     project.directory = shutil.copytree(project.directory, tmp_path / "checkout", symlinks=True)
     project.env["PULUMI_STACK"], project._selected = "dev", ""
     (project.directory / "jobs").rename(tmp_path / "jobs")
@@ -294,7 +297,7 @@ def test_a_job_waits_for_those_that_it_comes_after(project):
     project.finish("doomed", fail=True)
     for name in SIX[1:]:
         project.finish(name)
-    project.kube.delete(collection("v1", "Event", project.namespace))
+    project.kube.delete(Ref("v1", "Event", project.namespace))
     text = said(project.up())
     # Only now that their outcome is on record does `keep` remove them.
     assert runs(project).keys() == {"batch", "doomed", *(f"then-{name}" for name in SIX[1:])}
@@ -322,7 +325,7 @@ def test_data_outlives_the_stack(project):
         }
 
     def volumes():
-        found = project.kube.items("/api/v1/persistentvolumes")
+        found = project.kube.items(Ref("v1", "PersistentVolume"))
         mine = (each for each in found if each["spec"].get("claimRef", {}).get("namespace") == project.namespace)
         return {each["spec"]["claimRef"]["name"]: each["metadata"]["uid"] for each in mine}
 
@@ -378,7 +381,7 @@ def test_a_disposable_namespace_is_deleted_only_on_purpose(project):
     deploy(name=f"{project.namespace}-new")
     assert f"is deployed in namespace {project.namespace}" in refused(project)
     assert "is deployed in namespace" in said(project.pulumi("preview", check=False))
-    assert not project.kube.get(f"/api/v1/namespaces/{project.namespace}-new")
+    assert not project.kube.get(Ref("v1", "Namespace", name=f"{project.namespace}-new"))
     deploy()
     project.up()
     deploy(existing=True)
@@ -386,13 +389,13 @@ def test_a_disposable_namespace_is_deleted_only_on_purpose(project):
     assert identities(project) == before
 
     # Losing the ledger loses no record.
-    project.kube.delete(f"{collection('v1', 'ConfigMap', project.namespace)}/{project.label}-ledger")
+    project.kube.delete(Ref("v1", "ConfigMap", project.namespace, f"{project.label}-ledger"))
     assert "run `pulumi refresh` first" in refused(project)
     project.pulumi("refresh", "--yes", "--skip-preview")
     project.up()
     assert identities(project) == before
 
-    path, hold = f"/api/v1/namespaces/{project.namespace}", {"metadata": {"finalizers": ["example.com/test"]}}
+    path, hold = Ref("v1", "Namespace", name=project.namespace), {"metadata": {"finalizers": ["example.com/test"]}}
     project.kube.patch(path, hold)
     project.kube.delete(path)
     try:

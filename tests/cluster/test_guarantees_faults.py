@@ -29,7 +29,7 @@ from tests.cluster.six import (
     write,
 )
 from trainstack.cluster import names
-from trainstack.cluster.client import collection, path_of
+from trainstack.cluster.client import Ref
 
 
 def kubeconfig(project, path, contexts, current=None):
@@ -105,7 +105,7 @@ def lose_from_state(project, jobs):
     project.pulumi("stack", "import", "--file", "state.json")
     for run in lost:
         claim = {key: value for key, value in records(project)[run].items() if key not in ("uid", "started")}
-        path = f"{collection('v1', 'ConfigMap', project.namespace)}/{run}-record"
+        path = Ref("v1", "ConfigMap", project.namespace, f"{run}-record")
         project.kube.patch(path, {"data": {"record": json.dumps(claim)}})
     return lost
 
@@ -167,7 +167,7 @@ def test_runs_that_the_state_has_lost_are_neither_repeated_nor_forgotten(project
     lost = lose_from_state(project, SIX + vanished + waiting)
     for obj in project.jobs():
         if obj["metadata"]["name"].startswith("vanished-"):
-            project.kube.delete(path_of(obj))
+            project.kube.delete(Ref.of(obj))
 
     write(project, run=2)
     write(project, waiting, accelerators=0, run=2, **NEVER_STARTS)
@@ -249,10 +249,10 @@ def test_the_wrong_cluster_is_never_touched(project, cluster, bare_cluster, tmp_
         )
 
     def untouched():
-        return not bare_cluster.kube().get(f"/api/v1/namespaces/{project.namespace}")
+        return not bare_cluster.kube().get(Ref("v1", "Namespace", name=project.namespace))
 
     write(project)
-    stack(id=cluster.kube().get("/api/v1/namespaces/kube-system")["metadata"]["uid"])
+    stack(id=cluster.kube().get(Ref("v1", "Namespace", name="kube-system"))["metadata"]["uid"])
     contexts(lab=bare_cluster)
     assert "but stack dev is pinned to" in refused(project)
     assert "but stack dev is pinned to" in project.trainstack("stop", "batch", "--yes", check=False).stderr

@@ -7,7 +7,7 @@ import pytest
 from tests.builders import SHARED, Files
 from tests.importer import corpus
 from tests.importer.helpers import MANIFESTS, imported, keys, lost
-from trainstack.cluster.client import collection
+from trainstack.cluster.client import Ref
 
 _STRICT = {"dryRun": "All", "fieldValidation": "Strict"}
 # By the end of the file's name: the keys for which preflight refuses it. Each holds a placeholder.
@@ -41,7 +41,7 @@ def own_jobs(tmp_path):
 def dry_run(kube, obj):
     """Also as the pods that it makes, since a CRD's schema knows few of the rules for pods."""
     obj = obj | {"metadata": obj["metadata"] | {"namespace": "default"}}
-    kube.request("POST", collection(obj["apiVersion"], obj["kind"], "default"), obj, **_STRICT)
+    kube.create(obj, **_STRICT)
     spec = obj.get("spec", {})
     for role in (spec.get("pytorchReplicaSpecs") or spec.get("mpiReplicaSpecs") or {}).values():
         template = json.loads(json.dumps(role["template"]))
@@ -49,7 +49,7 @@ def dry_run(kube, obj):
             added = [{"name": name, "emptyDir": {}} for name in ("mpi-job-config", "ssh-auth")]
             template["spec"]["volumes"] = template["spec"].get("volumes", []) + added
         pods = {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "pods"}, "template": template}
-        kube.request("POST", collection("v1", "PodTemplate", "default"), pods, **_STRICT)
+        kube.request("POST", Ref("v1", "PodTemplate", "default"), pods, **_STRICT)
 
 
 def test_every_difference_has_a_reason(outcomes):

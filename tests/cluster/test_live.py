@@ -6,7 +6,7 @@ import pytest
 
 from tests.builders import KARPENTER, job
 from tests.cluster.harness import node
-from trainstack.cluster.client import Kube, collection, path_of
+from trainstack.cluster.client import Kube, Ref
 from trainstack.cluster.live.compare import compare
 from trainstack.cluster.names import LOCAL_CONTEXT
 from trainstack.plan.stack import plan_stack
@@ -40,11 +40,11 @@ def site(project):
         *shared,
     ):
         kube.apply(obj)
-    nodes = collection("v1", "Node")
+    nodes = Ref("v1", "Node")
     project.wait_for(lambda: sum("allocatable" in n["status"] for n in kube.items(nodes, labelSelector=name)) == 3)
     yield project
     for obj in shared:
-        kube.delete(path_of(obj))
+        kube.delete(Ref.of(obj))
 
 
 def pool(project, which, **keys):
@@ -116,7 +116,8 @@ def test_every_difference_is_reported_and_nothing_is_written(site, monkeypatch):
     site.write_job("barred", job(pool="tainted", env={"T": {"secret": "hf", "key": "tokn"}}))
     site.write_job("picky", job(require={"rack": "7"}, privileged=True))
     site.kube.patch(
-        f"/api/v1/namespaces/{site.name}", {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
+        Ref("v1", "Namespace", name=site.name),
+        {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}},
     )
     sent, send = set(), Kube._send
 
@@ -143,8 +144,8 @@ def test_every_difference_is_reported_and_nothing_is_written(site, monkeypatch):
 
 def test_a_user_without_rights_is_told_which(site, tmp_path):
     stack(site)
-    account = f"{collection('v1', 'ServiceAccount', site.name)}/trainer"
-    token = site.kube.request("POST", f"{account}/token", {"spec": {}})["status"]["token"]
+    account = Ref("v1", "ServiceAccount", site.name, "trainer", "token")
+    token = site.kube.request("POST", account, {"spec": {}})["status"]["token"]
     config = json.loads(site.cluster.kubeconfig.read_text())
     config["users"][0]["user"] = {"token": token}
     (tmp_path / "kubeconfig").write_text(json.dumps(config))

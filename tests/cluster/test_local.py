@@ -16,7 +16,8 @@ import pytest
 
 from tests.cluster.harness import ROOT, Done, Project, clean_env, node, run, wait_for
 from trainstack.cluster import names
-from trainstack.cluster.client import path_of
+from trainstack.cluster.client import Ref
+from trainstack.cluster.crds import CRDS
 from trainstack.local.cluster import STATE_VARIABLE, LocalCluster, throwaway
 
 
@@ -76,12 +77,12 @@ class Checkout:
 
     def pods(self) -> dict[str, tuple[str, str | None]]:
         """Phase and node by UID."""
-        pods = self.cluster.kube().items("/api/v1/pods")
+        pods = self.cluster.kube().items(Ref("v1", "Pod"))
         return {pod["metadata"]["uid"]: (pod["status"]["phase"], pod["spec"].get("nodeName")) for pod in pods}
 
     def assert_every_job_runs(self, output: str) -> None:
         table = [line.split(None, 4) for line in output[output.index("\nRUN ") :].split("\n\n")[0].splitlines()[2:]]
-        nodes = {obj["metadata"]["name"] for obj in self.cluster.kube().items("/api/v1/nodes")}
+        nodes = {obj["metadata"]["name"] for obj in self.cluster.kube().items(Ref("v1", "Node"))}
         jobs = {file.parent.name for file in self.directory.glob("jobs/dev/*/job.yaml")}
         assert {row[0].rpartition("-")[0] for row in table} == jobs
         for _, _, state, pods, landed in table:
@@ -152,12 +153,12 @@ def test_a_typo_is_located_and_nothing_is_created(project: Project, file: str, r
         assert done.returncode != 0
         assert all(part in output for part in (f"{file}:{line}", wrong, f"did you mean {right}?")), output
         assert "Traceback" not in output
-    assert project.kube.get(f"/api/v1/namespaces/{project.namespace}") is None
+    assert project.kube.get(Ref("v1", "Namespace", name=project.namespace)) is None
 
 
 def test_nodes_follow_their_pool_and_a_waiting_run_then_starts(project: Project) -> None:
     def gpus() -> list[str | None]:
-        nodes = project.kube.items("/api/v1/nodes", labelSelector=f"{names.POOL}={project.label}-gpu")
+        nodes = project.kube.items(Ref("v1", "Node"), labelSelector=f"{names.POOL}={project.label}-gpu")
         return [obj["status"].get("allocatable", {}).get("nvidia.com/gpu") for obj in nodes]
 
     def deploy(nodes: int, accelerators: int) -> None:
@@ -203,8 +204,8 @@ def test_it_listens_on_loopback_only_and_answers_no_stranger(cluster: LocalClust
 def test_a_second_cluster_runs_beside_the_first_and_gains_an_operator_while_it_runs(
     cluster: LocalCluster, bare_cluster: LocalCluster, project_on: Callable[[LocalCluster], Project]
 ) -> None:
-    kube, crd = bare_cluster.kube(), "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/mpijobs.kubeflow.org"
-    only_here = path_of(kube.apply(node("only-here", {"cpu": "1"})))
+    kube, crd = bare_cluster.kube(), CRDS.named("mpijobs.kubeflow.org")
+    only_here = Ref.of(kube.apply(node("only-here", {"cpu": "1"})))
     assert cluster.kube().get(only_here) is None
     assert kube.get(crd) is None
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.cluster.harness import node, wait_for
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, collection, path_of
+from trainstack.cluster.client import Kube, Ref
 from trainstack.local.finish import finish, outcome, run_pods
 from trainstack.local.landing import landings
 from trainstack.messages.problems import Failure
@@ -70,7 +70,7 @@ class Lab:
         return self.apply("kubeflow.org/v2beta1", "MPIJob", name, spec)
 
     def read(self, obj: Manifest) -> Manifest:
-        return self.kube.request("GET", path_of(obj))
+        return self.kube.request("GET", Ref.of(obj))
 
     def phases(self, job: Manifest) -> list[str]:
         return sorted(pod["status"]["phase"] for pod in run_pods(self.kube, job))
@@ -80,8 +80,8 @@ class Lab:
 def lab(kube: Kube) -> Iterator[Lab]:
     made = Lab(kube)
     yield made
-    kube.delete(path_of(made.namespace))
-    kube.delete(path_of(made.node))
+    kube.delete(Ref.of(made.namespace))
+    kube.delete(Ref.of(made.node))
 
 
 def test_a_node_follows_its_annotation_and_keeps_only_its_own_taints(lab: Lab) -> None:
@@ -149,5 +149,5 @@ def test_claims_of_any_class_are_bound_and_reclaimed(lab: Lab) -> None:
     assert volumes == [*(f"pvc-{claim['metadata']['uid']}" for claim in claims[:2]), lab.name]
 
     for obj in [*claims, volume]:
-        lab.kube.delete(path_of(obj))
-    wait_for(lambda: not any(lab.kube.get(f"{collection('v1', 'PersistentVolume')}/{name}") for name in volumes))
+        lab.kube.delete(Ref.of(obj))
+    wait_for(lambda: not any(lab.kube.get(Ref("v1", "PersistentVolume", name=name)) for name in volumes))

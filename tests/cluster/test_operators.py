@@ -13,7 +13,7 @@ import yaml
 from tests.builders import job
 from tests.cluster.harness import node, run, wait_for
 from trainstack.cluster import crds, names
-from trainstack.cluster.client import collection
+from trainstack.cluster.client import Ref
 from trainstack.cluster.operators import operator_manifests
 from trainstack.local import addons
 from trainstack.local.control_plane import KUBECONFIG
@@ -22,8 +22,8 @@ from trainstack.local.toolchain import Toolchain
 from trainstack.messages.problems import Failure
 from trainstack.spec.environment import Operator
 
-CRDS = collection("apiextensions.k8s.io/v1", "CustomResourceDefinition")
-KUEUE_DEPLOYMENT = f"{collection('apps/v1', 'Deployment', 'kueue-system')}/kueue-controller-manager"
+CRDS = Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+KUEUE_DEPLOYMENT = Ref("apps/v1", "Deployment", "kueue-system", "kueue-controller-manager")
 SIZE = {"cpu": "32", "memory": "128Gi"}
 
 
@@ -105,7 +105,7 @@ def test_operators_are_installed_in_order_shared_and_never_removed(bare_cluster,
         try:
             start_controllers(bare_cluster, kueue, port)
             assert not first.jobs()
-            assert not kube.items(collection("kueue.x-k8s.io/v1beta2", "ResourceFlavor"))
+            assert not kube.items(Ref("kueue.x-k8s.io/v1beta2", "ResourceFlavor"))
         finally:
             kube.apply(node("worker", SIZE, {"example.com/pool": "cpu"}))
         update.result()
@@ -117,7 +117,7 @@ def test_operators_are_installed_in_order_shared_and_never_removed(bare_cluster,
         "pytorchjobs.kubeflow.org",
         "mpijobs.kubeflow.org",
     }
-    (deployment,) = kube.items(collection("apps/v1", "Deployment", "mpi-operator"))
+    (deployment,) = kube.items(Ref("apps/v1", "Deployment", "mpi-operator"))
     assert deployment["spec"]["template"]["spec"]["containers"][0]["image"] == operators["mpi"]["image"]
 
     second.up()
@@ -130,7 +130,7 @@ def test_operators_are_installed_in_order_shared_and_never_removed(bare_cluster,
     assert {crd["metadata"]["uid"] for crd in kube.items(CRDS, metadata_only=True)} == {
         crd["metadata"]["uid"] for crd in installed.values()
     }
-    assert len(kube.items(collection("apps/v1", "Deployment"))) == 3
+    assert len(kube.items(Ref("apps/v1", "Deployment"))) == 3
     assert [each["metadata"]["uid"] for each in second.pods()] == [pod["metadata"]["uid"]]
 
     _leaves_other_peoples_operators_alone(kube, tmp_path / "pytorch/base/crds/kubeflow.org_mpijobs.yaml", operators)
@@ -139,8 +139,8 @@ def test_operators_are_installed_in_order_shared_and_never_removed(bare_cluster,
 def _leaves_other_peoples_operators_alone(kube, legacy, operators):
     """training-operator's own MPIJob has the name of mpi-operator's, and another version."""
     assert not crds.is_foreign(kube, "mpi")
-    kube.delete(f"{CRDS}/mpijobs.kubeflow.org")
-    wait_for(lambda: not kube.get(f"{CRDS}/mpijobs.kubeflow.org"), "the CRD to go")
+    kube.delete(CRDS.named("mpijobs.kubeflow.org"))
+    wait_for(lambda: not kube.get(CRDS.named("mpijobs.kubeflow.org")), "the CRD to go")
     kube.apply(*filter(None, documents(legacy.read_text())), fieldManager="helm")
     wait_for(lambda: kube.serves("kubeflow.org/v1", "mpijobs"), "the other CRD")
     with pytest.raises(Failure, match="from another operator or release"):

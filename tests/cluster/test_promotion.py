@@ -4,7 +4,7 @@ import base64
 import json
 
 from tests.commands import tree
-from trainstack.cluster.client import collection, path_of
+from trainstack.cluster.client import Ref
 
 JOB = {
     "kind": "batch",
@@ -114,17 +114,17 @@ def test_diff_tells_of_danger_holds_sweeps_and_drift(project):
     project.running(count=6)
     project.finish("done")
     project.finish("cleaned")
-    project.kube.delete(path_of(project.jobs("cleaned")[0]))
+    project.kube.delete(Ref.of(project.jobs("cleaned")[0]))
     assert diff(project, "--drift")["objects"] == []
 
     kube, namespace = project.kube, project.namespace
-    kube.delete(f"{collection('scheduling.k8s.io/v1', 'PriorityClass')}/{project.label}-high")
-    kube.patch(f"{collection('v1', 'Secret', namespace)}/hub", {"stringData": {"token": TYPED_TOKEN}})
-    plugins = kube.items(collection("apps/v1", "DaemonSet"))
+    kube.delete(Ref("scheduling.k8s.io/v1", "PriorityClass", name=f"{project.label}-high"))
+    kube.patch(Ref("v1", "Secret", namespace, "hub"), {"stringData": {"token": TYPED_TOKEN}})
+    plugins = kube.items(Ref("apps/v1", "DaemonSet"))
     plugin = next(found for found in plugins if project.name in found["metadata"]["name"])
     plugin |= {"apiVersion": "apps/v1", "kind": "DaemonSet"}
     edit = [{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "example.com/plugin:2"}]
-    kube.request("PATCH", path_of(plugin), edit, "application/json-patch+json")
+    kube.request("PATCH", Ref.of(plugin), edit, "application/json-patch+json")
     state = tree(project.backend / ".pulumi" / "stacks")
     drifted = diff(project, "--drift", status=1)
     found = {drift["kind"]: drift for drift in drifted["objects"]}

@@ -5,7 +5,7 @@ import pytest
 from tests.builders import job
 from tests.cluster.harness import node, wait_for
 from trainstack.cluster import names
-from trainstack.cluster.client import collection
+from trainstack.cluster.client import Ref
 
 KUEUE = "kueue.x-k8s.io/v1beta2"
 
@@ -126,4 +126,4 @@ def test_quota_and_priority_can_change_under_running_jobs(lab):
     lab.up()
     lab.running("beyond")
     assert {pod["metadata"]["uid"] for pod in lab.pods("within")} == before
-    assert lab.kube.get(f"{collection('scheduling.k8s.io/v1', 'PriorityClass')}/{lab.label}-urgent")["value"] == 2000
+    assert lab.kube.get(Ref("scheduling.k8s.io/v1", "PriorityClass", name=f"{lab.label}-urgent"))["value"] == 2000

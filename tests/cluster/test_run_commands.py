@@ -4,7 +4,7 @@ import subprocess
 
 from tests.cluster.harness import TRAINSTACK
 from tests.cluster.six import SIX, environment, identities, runs, said, start, status, write
-from trainstack.cluster.client import collection
+from trainstack.cluster.client import Ref
 
 
 def test_status_logs_and_stop(project):
@@ -70,7 +70,7 @@ def test_status_logs_and_stop(project):
     # A PyTorchJob's pods are deleted when it fails, so the cause has to come from its controller's events.
     (pod,) = (each for each in project.pods("pytorch") if each["metadata"]["name"].endswith("-1"))
     killed = pod["status"]["containerStatuses"][0] | {"state": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}
-    path = f"{collection('v1', 'Pod', project.namespace)}/{pod['metadata']['name']}/status"
+    path = Ref("v1", "Pod", project.namespace, pod["metadata"]["name"], "status")
     project.kube.patch(path, {"status": {"containerStatuses": [killed]}})
     project.wait_for(lambda: project.items("v1", "Event", fieldSelector="reason=OOMKilled"), "the controller's report")
     for name in ("batch", "pytorch", "mpi"):

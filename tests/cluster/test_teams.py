@@ -22,7 +22,7 @@ from tests.cluster.six import (
     write,
 )
 from trainstack.cluster import names
-from trainstack.cluster.client import collection, path_of
+from trainstack.cluster.client import Ref
 
 QUEUED = [name for name in SIX if "queued" in name]
 # Stops the program between its look at the cluster and its first write.
@@ -78,7 +78,7 @@ def test_a_checkout_without_my_jobs_loses_none_of_their_runs(project, tmp_path):
         project.uids("sweep-mpi-queued"),
         {run: project.uids()[run] for name in QUEUED for run in runs(project)[name]},
     )
-    queue = f"{collection('kueue.x-k8s.io/v1beta2', 'ClusterQueue')}/{project.label}-team"
+    queue = Ref("kueue.x-k8s.io/v1beta2", "ClusterQueue", name=f"{project.label}-team")
 
     jobs = project.directory / "jobs"
     jobs.rename(tmp_path / "jobs")
@@ -123,16 +123,16 @@ def test_a_run_that_loses_its_marks_is_still_the_run(project):
     write(project, files={"train.py": "1"})
     project.up()
     start(project)
-    before = {path_of(obj): obj["metadata"]["uid"] for obj in project.jobs()}
+    before = {Ref.of(obj): obj["metadata"]["uid"] for obj in project.jobs()}
     for kind in ("ConfigMap", "Service"):
         for obj in project.items("v1", kind, labelSelector=f"{names.ROLE} in (files,service)"):
-            before[path := path_of(obj | {"apiVersion": "v1", "kind": kind})] = obj["metadata"]["uid"]
+            before[path := Ref.of(obj | {"apiVersion": "v1", "kind": kind})] = obj["metadata"]["uid"]
             project.kube.patch(path, {"metadata": {"labels": None}})
     losses = [{"labels": {names.STACK: None}}, {"labels": {names.RUN: None}}, {"annotations": {names.RECORD: None}}]
     for index, obj in enumerate(project.jobs()):
-        project.kube.patch(path_of(obj), {"metadata": losses[index % 3]})
+        project.kube.patch(Ref.of(obj), {"metadata": losses[index % 3]})
     (record, *_) = project.items("v1", "ConfigMap", labelSelector=f"{names.ROLE}=record,{names.JOB}=pytorch")
-    record_path = f"{collection('v1', 'ConfigMap', project.namespace)}/{record['metadata']['name']}"
+    record_path = Ref("v1", "ConfigMap", project.namespace, record["metadata"]["name"])
 
     assert [each["state"] for each in status(project)] == ["running"] * len(SIX)
     project.kube.patch(record_path, {"metadata": {"labels": None}})
@@ -199,7 +199,7 @@ def test_a_run_that_resumes_another_waits_for_its_pods(project):
     write(project)
     project.up()
     start(project)
-    first, pods = runs(project), [path_of(pod | {"apiVersion": "v1", "kind": "Pod"}) for pod in project.pods()]
+    first, pods = runs(project), [Ref.of(pod | {"apiVersion": "v1", "kind": "Pod"}) for pod in project.pods()]
     # As a pod does that takes its grace period to save a checkpoint.
     for path in pods:
         project.kube.patch(path, {"metadata": {"finalizers": ["example.com/saving"]}})
@@ -280,7 +280,7 @@ def test_what_the_stack_did_not_make_is_not_taken_over(project):
     project.up()
     project.destroy()
     for obj in made:
-        metadata = project.kube.get(path_of(obj))["metadata"]
+        metadata = project.kube.get(Ref.of(obj))["metadata"]
         assert metadata["uid"] == obj["metadata"]["uid"] and "trainstack" not in str(metadata.get("annotations"))
 
     # Data that one stack has left is not another's to take.
@@ -299,8 +299,8 @@ def test_an_imported_job_waits_for_its_original(project, tmp_path):
     original = project.kube.create(
         {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": {"spec": pod}}}
     )
-    project.wait_for(lambda: project.kube.get(path_of(original))["status"].get("ready"), "the original to run")
-    (tmp_path / "live.json").write_text(json.dumps(project.kube.get(path_of(original))))
+    project.wait_for(lambda: project.kube.get(Ref.of(original))["status"].get("ready"), "the original to run")
+    (tmp_path / "live.json").write_text(json.dumps(project.kube.get(Ref.of(original))))
 
     assert "Job old-way has not ended" in said(
         project.trainstack("import", str(tmp_path / "live.json"), "--name", "new-way")
@@ -310,10 +310,8 @@ def test_an_imported_job_waits_for_its_original(project, tmp_path):
     assert not project.jobs() and [each["state"] for each in status(project)] == ["held"]
 
     (pod,) = project.items("v1", "Pod")
-    project.kube.patch(
-        f"{path_of(pod | {'apiVersion': 'v1', 'kind': 'Pod'})}/status", {"status": {"phase": "Succeeded"}}
-    )
-    project.wait_for(lambda: project.kube.get(path_of(original))["status"].get("completionTime"), "the original to end")
+    project.kube.patch(Ref.of(pod | {"apiVersion": "v1", "kind": "Pod"}, "status"), {"status": {"phase": "Succeeded"}})
+    project.wait_for(lambda: project.kube.get(Ref.of(original))["status"].get("completionTime"), "the original to end")
     project.up()
     assert runs(project).keys() == {"new-way"}
 

@@ -9,7 +9,7 @@ from tests.cluster.six import SIX, environment, identities, records, runs, said,
 from tests.cluster.test_guarantees_faults import updating
 from tests.releases import checkout, running
 from trainstack.cluster import names
-from trainstack.cluster.client import collection, path_of
+from trainstack.cluster.client import Ref
 
 KINDS = ("batch", "pytorch", "mpi")
 
@@ -36,7 +36,7 @@ def test_an_upgrade_keeps_every_run_and_the_old_release_then_refuses(project, re
     write(project, files={"train.py": "1"})
     write(project, finished + gone + stopped, nodes=1)
     write(project, ["sweep"], matrix={"RATE": ["1", "2"]})
-    ledger = f"{collection('v1', 'ConfigMap', project.namespace)}/{project.label}-ledger"
+    ledger = Ref("v1", "ConfigMap", project.namespace, f"{project.label}-ledger")
 
     with running(project, release):
         project.env |= SAVE_ONCE
@@ -50,11 +50,11 @@ def test_an_upgrade_keeps_every_run_and_the_old_release_then_refuses(project, re
         for name in stopped:
             project.trainstack("stop", name, "--yes")
         for obj in (obj for name in gone for obj in project.jobs(name)):
-            project.kube.delete(path_of(obj))
+            project.kube.delete(Ref.of(obj))
         project.running("sweep", 4)
         history = json.loads(project.trainstack("status", "--all", "--json").stdout)["runs"]
     assert {each["state"] for each in history} == {"running", "queued", "succeeded", "failed", "gone"}
-    project.kube.delete(collection("v1", "Event", project.namespace))
+    project.kube.delete(Ref("v1", "Event", project.namespace))
     uids, pods = project.uids(), identities(project, [*SIX, "sweep"])
     # The ledger is full to the last byte, which blocked that release's `up` and `stop`.
     used = sum(len(value) for value in project.kube.get(ledger)["data"].values())

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from tests.kubelet.images import PAUSE
+from trainstack.cluster.client import Ref
 from trainstack.local.cluster import LocalCluster
 from trainstack.local.daemons import Daemon
 
@@ -108,7 +109,7 @@ def main(home: Path) -> None:
         cluster.daemons.start(Daemon(name, list(map(str, command)), {"PATH": os.environ["PATH"]}))
 
     def ready() -> bool:
-        node = kube.request("GET", f"/api/v1/nodes/{NAME}")
+        node = kube.request("GET", Ref("v1", "Node", name=NAME))
         return any(entry["type"] == "Ready" and entry["status"] == "True" for entry in node["status"]["conditions"])
 
     start("coredns", locate("coredns"))

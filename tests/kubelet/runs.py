@@ -12,7 +12,7 @@ from tests.kubelet import tutorial
 from tests.kubelet.cluster import RealCluster
 from tests.kubelet.jobs import LOSSES
 from trainstack.cluster import names
-from trainstack.cluster.client import collection, path_of
+from trainstack.cluster.client import Ref
 from trainstack.local.finish import stack_jobs
 from trainstack.objects.manifest import Manifest
 
@@ -52,13 +52,13 @@ class Runs:
     def pods(self, job: str, role: str = "worker") -> list[Manifest]:
         """Oldest first."""
         selector = f"{names.JOB}={job},{names.ROLE}={role}"
-        pods = self.kube.items(collection("v1", "Pod", self.project.namespace), labelSelector=selector)
+        pods = self.kube.items(Ref("v1", "Pod", self.project.namespace), labelSelector=selector)
         return sorted(pods, key=lambda pod: (pod["metadata"]["creationTimestamp"], pod["metadata"]["name"]))
 
     def log(self, job: str, role: str = "worker") -> str:
         """What the main containers of its pods last printed."""
         logs = (
-            self.kube.lines(f"{self._path(pod)}/log", container=pod["spec"]["containers"][0]["name"])
+            self.kube.lines(self._ref(pod, "log"), container=pod["spec"]["containers"][0]["name"])
             for pod in self.pods(job, role)
         )
         return "\n".join(line for log in logs for line in log)
@@ -77,13 +77,13 @@ class Runs:
         pod = sorted(self.pods(job, role), key=lambda pod: pod["metadata"]["name"])[index]
         name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-        self.kube.request("POST", f"{self._path(pod)}/eviction", eviction)
+        self.kube.request("POST", self._ref(pod, "eviction"), eviction)
         patiently(lambda: all(each["metadata"]["uid"] != uid for each in self.pods(job, role)), f"{name} to go")
         (output / "go").touch()
 
     def _outcome(self, job: str) -> str | None:
-        conditions = self.kube.request("GET", path_of(self._jobs[job])).get("status", {}).get("conditions") or ()
+        conditions = self.kube.request("GET", Ref.of(self._jobs[job])).get("status", {}).get("conditions") or ()
         return next((_ENDS[c["type"]] for c in conditions if c["type"] in _ENDS and c["status"] == "True"), None)
 
-    def _path(self, pod: Manifest) -> str:
-        return f"{collection('v1', 'Pod', self.project.namespace)}/{pod['metadata']['name']}"
+    def _ref(self, pod: Manifest, subresource: str) -> Ref:
+        return Ref("v1", "Pod", self.project.namespace, pod["metadata"]["name"], subresource)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tests.proof.cases import Case, generate
 from trainstack.checks.codes import GROUPS
 from trainstack.checks.preflight import preflight
-from trainstack.cluster.client import collection, path_of
+from trainstack.cluster.client import Ref
 from trainstack.engine.render import render
 from trainstack.local import rehearsal
 from trainstack.plan.stack import plan_stack
@@ -56,7 +56,7 @@ def try_cases(project, numbers):
     rehearsal.prepare(kube, sets)
 
     def daemons_bound():
-        pods = kube.items(collection("v1", "Pod"))
+        pods = kube.items(Ref("v1", "Pod"))
         return sum(pod["spec"].get("nodeName", "").startswith(project.name) for pod in pods) == expected
 
     try:
@@ -66,7 +66,7 @@ def try_cases(project, numbers):
         verdicts = {verdict.job: verdict for verdict in rehearsal.settled(kube, list(taken.values()))}
     finally:
         for obj in sets:
-            kube.delete(path_of(obj))
+            kube.delete(Ref.of(obj))
     return [
         Result(case, [each for each in problems if each.file == f"jobs/dev/{case.name}/job.yaml"], verdicts[case.name])
         for case in cases

@@ -15,7 +15,7 @@ import pytest
 from tests.builders import ENVIRONMENT, job
 from tests.memory_cluster import MemoryCluster
 from trainstack.cluster import names
-from trainstack.cluster.client import Rejected, path_of
+from trainstack.cluster.client import Ref, Rejected
 from trainstack.messages.problems import Failure
 from trainstack.plan.stack import plan_stack
 from trainstack.runs import removal, review, update
@@ -73,13 +73,13 @@ class Life:
 
 
 class Cluster(MemoryCluster):
-    def before(self, verb, path):
+    def before(self, verb, ref):
         self.world.meanwhile(verb)
 
-    def delete(self, path, **preconditions):
-        deleted = super().delete(path, **preconditions)
-        if deleted and "/configmaps/" not in path:
-            self.world.deleted(path.rpartition("/")[2])
+    def delete(self, ref, **preconditions):
+        deleted = super().delete(ref, **preconditions)
+        if deleted and ref.kind != "ConfigMap":
+            self.world.deleted(ref.name)
         return deleted
 
 
@@ -175,7 +175,7 @@ class World:
     def delete_by_hand(self):
         # The documented limit: an unrecorded run is known only by its events, and those do not tell of a start.
         if life := self.choose(lambda life: life.exists and (life.run.name not in self.unrecorded or not life.active)):
-            del self.cluster.objects[path_of(life.obj)]
+            del self.cluster.objects[Ref.of(life.obj)]
             life.exists, life.ended_by_hand = False, True
 
     def lose_a_mark(self):
@@ -216,7 +216,7 @@ class World:
         for each in objects:
             name, attempt = each.record.run, each.job["metadata"]["annotations"].get(names.ATTEMPT)
             if name in state and each.again and state[name].get("attempt") != attempt:
-                self.cluster.delete(path_of(state[name]))
+                self.cluster.delete(Ref.of(state[name]))
                 del state[name]
             if name not in state and "spec" in each.job:
                 self.meanwhile("create")
@@ -227,13 +227,13 @@ class World:
                 self.meanwhile("save")
                 state[name] = self.lives[name].obj | {"attempt": attempt}
             elif name not in state:
-                if not (found := self.cluster.find(path_of(each.job))):
+                if not (found := self.cluster.find(Ref.of(each.job))):
                     raise Failure("a job needs a spec")
                 state[name] = found
             if writer.has_claimed(name):
                 writer.confirm(name, state[name]["metadata"]["uid"])
         for name in sorted(state.keys() - {each.record.run for each in objects}):
-            self.cluster.delete(path_of(state[name]))
+            self.cluster.delete(Ref.of(state[name]))
             del state[name]
 
     # What the cluster does.

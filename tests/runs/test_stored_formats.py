@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.memory_cluster import MemoryCluster
+from trainstack.cluster.client import Ref
 from trainstack.messages.problems import Failure
 from trainstack.runs import update
 from trainstack.runs.deployed import Deployed
@@ -75,7 +76,7 @@ def submitted(plan, monkeypatch):
     writer.clear_the_way(index, None)
     writer.claim(ledger)
     writer.confirm(plan.runs[0].name, "the-uid")
-    return cluster.objects[f"/api/v1/namespaces/training/configmaps/{plan.runs[0].name}-record"]
+    return cluster.objects[Ref("v1", "ConfigMap", "training", f"{plan.runs[0].name}-record")]
 
 
 def test_what_is_written(plan, monkeypatch):

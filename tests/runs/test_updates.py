@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.memory_cluster import MemoryCluster
-from trainstack.cluster.client import Rejected, path_of
+from trainstack.cluster.client import Ref, Rejected
 from trainstack.messages.problems import Failure
 from trainstack.plan.quota import queue_quota
 from trainstack.runs.review import review
@@ -55,20 +55,20 @@ def test_a_held_run_that_could_not_be_submitted_is_told_before_anyone_stops_a_ru
 def test_a_job_that_a_list_does_not_show_is_found_by_name(files, kind, status):
     cluster, _ = training(plan := files.write_job(kind=kind).plan())
 
-    def before(verb, path):
-        if verb == "list" and path.endswith("jobs"):
+    def before(verb, ref):
+        if verb == "list" and ref.kind.endswith("Job"):
             raise Rejected(status, "no")
 
     cluster.before = before
     assert [run.phase for run in cluster.look(plan).runs.values()] == ["running"]
 
 
-@pytest.mark.parametrize("plural", ["configmaps", "pods", "events", "pytorchjobs"])
-def test_a_404_that_proves_nothing_refuses_the_update(files, plural):
+@pytest.mark.parametrize("kind", ["ConfigMap", "Pod", "Event", "PyTorchJob"])
+def test_a_404_that_proves_nothing_refuses_the_update(files, kind):
     cluster, _ = training(plan := files.write_job(kind="pytorch").plan())
 
-    def before(verb, path):
-        if f"/{plural}" in path:
+    def before(verb, ref):
+        if ref.kind in (kind, "CustomResourceDefinition"):
             raise Rejected(404, "404 page not found")
 
     cluster.before = before
@@ -79,8 +79,8 @@ def test_a_404_that_proves_nothing_refuses_the_update(files, plural):
 def test_a_kind_whose_crd_is_deleted_has_no_jobs(files):
     cluster, _ = training(plan := files.write_job(kind="pytorch").plan())
 
-    def before(verb, path):
-        if "/pytorchjobs" in path and "definitions" not in path:
+    def before(verb, ref):
+        if ref.kind == "PyTorchJob":
             raise Rejected(404, "404 page not found")
 
     cluster.before = before
@@ -101,7 +101,7 @@ def test_a_held_mpi_run_keeps_its_launchers_quota(files):
 def test_going_back_to_a_run_that_is_gone_is_told(files):
     cluster, jobs = training(plan := files.write_job().plan())
     cluster.end(jobs["train"])
-    cluster.delete(path_of(jobs["train"]))
+    cluster.delete(Ref.of(jobs["train"]))
     cluster.forget("Pod")
     Store(cluster, plan.site, cluster.owners).save(cluster.look(plan).runs.values())
     assert problems(files, cluster) == []

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from tests.memory_cluster import MemoryCluster, ago
 from trainstack.cli import stop
 from trainstack.cli.main import app
-from trainstack.cluster.client import Rejected, Unreachable, path_of
+from trainstack.cluster.client import Ref, Rejected, Unreachable
 from trainstack.messages.problems import Failure
 from trainstack.status import watch
 from trainstack.status.report import standings
@@ -24,9 +24,7 @@ class Lab:
     def submit(self, **keys):
         self.plan = self.files.write_job(**{"nodes": 2} | keys).plan()
         self.cluster = MemoryCluster(self.plan.site)
-        self.cluster.lines = lambda path, container, **_: [
-            f"2026-01-01T00:00:00.1Z {container} of {path.split('/')[-2]}"
-        ]
+        self.cluster.lines = lambda ref, container, **_: [f"2026-01-01T00:00:00.1Z {container} of {ref.name}"]
         self.monkeypatch.setattr(watch, "connect", lambda _: self.cluster)
         self.jobs = [self.cluster.submit(run) for run in self.plan.runs]
         return self.jobs[0]
@@ -171,7 +169,7 @@ def test_hours_and_cost_run_from_the_first_pod_to_the_end_and_outlive_the_job(la
     lab.cluster.end(job)
     lab.run("status")
     lab.cluster.forget("Event")
-    lab.cluster.delete(path_of(job))
+    lab.cluster.delete(Ref.of(job))
     (run,) = json.loads(lab.run("status", "--json").stdout)["runs"]
     assert (run["state"], run["outcome"], run["acceleratorHours"]) == ("gone", "succeeded", pytest.approx(8, abs=0.5))
     assert run["cost"] == pytest.approx(lab.plan.runs[0].hourly_cost / 2, rel=0.05)
@@ -245,7 +243,7 @@ def test_stop_says_what_comes_next(lab, by_run, edit, advice):
     job["status"]["failed"] = 1
     lab.files.write_job(nodes=2, **edit)
     assert advice in lab.run("stop", job["metadata"]["name"] if by_run else "train", "--yes").stdout
-    assert path_of(job) not in lab.cluster.objects
+    assert Ref.of(job) not in lab.cluster.objects
 
 
 def test_stop_leaves_a_run_that_finished_while_it_asked(lab):
@@ -253,7 +251,7 @@ def test_stop_leaves_a_run_that_finished_while_it_asked(lab):
     lab.cluster.pod(job)
     lab.monkeypatch.setattr(stop.typer, "confirm", lambda _: lab.cluster.end(job) or True)
     assert lab.run("stop", "train").stdout.endswith("Nothing to stop: train has no active run (succeeded).\n")
-    assert path_of(job) in lab.cluster.objects
+    assert Ref.of(job) in lab.cluster.objects
 
 
 def test_a_reader_can_see_runs_but_stops_none(lab):
@@ -266,7 +264,7 @@ def test_a_reader_can_see_runs_but_stops_none(lab):
     lab.cluster.patch = forbidden
     assert "running" in lab.run("status").stdout
     assert "cannot stop train: forbidden" in str(lab.run("stop", "train", "--yes").exception)
-    assert path_of(job) in lab.cluster.objects
+    assert Ref.of(job) in lab.cluster.objects
 
 
 def test_logs_come_from_each_ranks_latest_pod_at_the_step_that_it_is_at(lab):
@@ -344,7 +342,7 @@ def test_following_goes_on_where_a_broken_connection_left_off(lab):
     # It breaks, is closed as idle, and lasts.
     ends = iter((3, 5, 6))
 
-    def lines(path, sinceTime="", **_):
+    def lines(ref, sinceTime="", **_):
         end = next(ends, 6)
         yield from (line for line in log[:end] if line[:19] >= sinceTime[:19])
         if end == 3:
@@ -365,7 +363,7 @@ def test_the_cause_of_a_failure_outlives_its_job_without_the_programs_output(lab
     lab.cluster.pod(job, 1, "Failed", exited(3, "bad token hunter2"))
     lab.cluster.end(job, False)
     assert "hunter2" in lab.run("status").stdout
-    lab.cluster.delete(path_of(job))
+    lab.cluster.delete(Ref.of(job))
     lab.cluster.forget("Pod")
     assert "failed (rank 1 ended with exit code 3) and is gone" in lab.run("status").stdout
     assert "hunter2" not in str(lab.cluster.objects)
@@ -375,7 +373,7 @@ def test_history_is_read_only_when_it_is_asked_for(lab):
     lab.submit()
     old = lab.jobs[0]["metadata"]["name"]
     lab.cluster.end(lab.jobs[0])
-    lab.cluster.delete(path_of(lab.jobs[0]))
+    lab.cluster.delete(Ref.of(lab.jobs[0]))
     lab.run("status")
     lab.files.write_job(run=2)
     assert not lab.cluster.look(lab.files.plan()).runs

@@ -35,13 +35,13 @@ def logs(
 
     Example: trainstack logs bart-squad -f --rank 0
     """
-    from trainstack.cluster.client import Rejected, Unreachable, collection
+    from trainstack.cluster.client import Ref, Rejected, Unreachable
     from trainstack.status.logs import Position, is_running, sources
     from trainstack.status.report import named, standings
     from trainstack.status.watch import Watch, tolerant_plan
 
     plan = tolerant_plan(cwd, stack_name(cwd, stack))
-    watch, pods = Watch(plan, job), collection("v1", "Pod", plan.site.namespace)
+    watch, pods = Watch(plan, job), Ref("v1", "Pod", plan.site.namespace)
     readers: dict[Source, threading.Thread] = {}
     positions: dict[Source, Position] = {}
     failures: dict[Source, Failure] = {}
@@ -52,7 +52,7 @@ def logs(
         query = {"container": source.container, "timestamps": "true"} | ({"follow": "true"} if follow else {})
         query |= {"sinceTime": position.second} if position.second else {} if tail is None else {"tailLines": str(tail)}
         try:
-            for line in position.unseen(watch.kube.lines(f"{pods}/{source.pod}/log", **query)):
+            for line in position.unseen(watch.kube.lines(pods.named(source.pod, "log"), **query)):
                 sys.stdout.write(f"{prefix}{line}\n")
                 sys.stdout.flush()
             failures.pop(source, None)

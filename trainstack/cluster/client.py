@@ -1,16 +1,17 @@
-"""A connection to one named context, speaking plain dicts. The official client does the logging in."""
+"""A connection to one named context. It wraps the official dynamic client, and takes and returns plain dicts."""
 
 import json
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
-from urllib.parse import urlencode
+from typing import Any, NamedTuple, TypeVar
 
 import urllib3
-from kubernetes import client, config
+from kubernetes import client, config, dynamic
 
 from trainstack.cluster.names import LOCAL_CONTEXT
 from trainstack.messages.problems import Failure
@@ -19,9 +20,10 @@ from trainstack.objects.manifest import Manifest
 T = TypeVar("T")
 R = TypeVar("R")
 
-_TIMEOUT = (5, 60)
+_CONNECT_SECONDS, _READ_SECONDS = 3, 60
 _PAGE_SIZE = 500
 _PARALLEL_REQUESTS = 8
+_JSON = "application/json"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _NOT_KUBERNETES = "its address does not answer as Kubernetes does; a proxy may be in the way"
 
@@ -39,20 +41,46 @@ class Rejected(Failure):
         self.subject = subject  # the object that the answer names, if it names one
 
 
-def collection(api_version: str, kind: str, namespace: str | None = None) -> str:
-    """The URL path that lists a kind."""
-    name = kind.lower()
-    plural = f"{name}es" if name.endswith("s") else f"{name[:-1]}ies" if name.endswith("y") else f"{name}s"
-    root = "/apis" if "/" in api_version else "/api"
-    return f"{root}/{api_version}{f'/namespaces/{namespace}' if namespace else ''}/{plural}"
+class Ref(NamedTuple):
+    """One object, or without a name the objects of a kind."""
+
+    api_version: str
+    kind: str
+    namespace: str | None = None
+    name: str | None = None
+    subresource: str | None = None
+
+    @classmethod
+    def of(cls, obj: Manifest, subresource: str | None = None) -> "Ref":
+        metadata = obj["metadata"]
+        return cls(obj["apiVersion"], obj["kind"], metadata.get("namespace"), metadata["name"], subresource)
+
+    def named(self, name: str, subresource: str | None = None) -> "Ref":
+        return self._replace(name=name, subresource=subresource)
 
 
-def path_of(obj: Manifest) -> str:
-    metadata = obj["metadata"]
-    return f"{collection(obj['apiVersion'], obj['kind'], metadata.get('namespace'))}/{metadata['name']}"
+class _Retry(urllib3.Retry):
+    """A write is repeated only if it cannot have taken effect: it was never sent, or it was throttled."""
+
+    def is_retry(self, method: str, status_code: int, has_retry_after: bool = False) -> bool:
+        return status_code == 429 or super().is_retry(method, status_code, has_retry_after)
 
 
-def _object(data: bytes) -> Manifest | None:
+_RETRY = _Retry(
+    total=4,
+    connect=2,
+    read=1,
+    other=0,
+    redirect=False,
+    allowed_methods=("GET",),
+    status_forcelist=(500, 502, 503, 504),
+    raise_on_status=False,
+    backoff_factor=0.1,
+    retry_after_max=2,
+)
+
+
+def _json_object(data: bytes | str) -> Manifest | None:
     try:
         found = json.loads(data)
     except ValueError:
@@ -78,41 +106,48 @@ class Kube:
         except Exception as error:
             # Its text may quote the file, which holds credentials.
             raise self._unreachable(f"the kubeconfig cannot be read ({type(error).__name__})") from error
-        settings.retries, settings.connection_pool_maxsize = 1, _PARALLEL_REQUESTS
-        self._api = client.ApiClient(settings)
+        settings.host = settings.host.rstrip("/")
+        settings.retries, settings.connection_pool_maxsize = _RETRY, _PARALLEL_REQUESTS
+        api = client.ApiClient(settings)
+        api.user_agent = "trainstack"
+        # The library's own discoverers share a cache file in /tmp, and take a 503 for an API group with no kinds.
+        self._client: Any = dynamic.DynamicClient(api, discoverer=lambda *_: None)  # type: ignore[no-untyped-call]
+        self._resources: dict[str, dict[str, Any]] = {}
+        self._discovering = threading.Lock()
 
-    def get(self, path: str, **query: str) -> Manifest | None:
+    def get(self, ref: Ref) -> Manifest | None:
         """One object, or None if there is none."""
         try:
-            return self.request("GET", path, **query)
+            return self.request("GET", ref)
         except Rejected as error:
             if error.status == 404:
                 return None
             raise
 
-    def find(self, path: str) -> Manifest | None:
-        """As `get`, but None only if the API server says so of this very object. A proxy's 404 is no proof."""
+    def find(self, ref: Ref) -> Manifest | None:
+        """As `get`, but None only if the API server's NotFound names the object.
+
+        A proxy's 404, or a kind that discovery lacks, does not prove that the object is gone.
+        """
         try:
-            return self.request("GET", path)
+            return self.request("GET", ref)
         except Rejected as error:
             if error.status == 404 and error.subject:
                 return None
             raise
 
-    def items(self, path: str, *, metadata_only: bool = False, required: bool = False, **query: str) -> list[Manifest]:
-        """A collection's objects. A kind that the cluster does not know has none, unless it is `required`."""
-        accept = _METADATA_ONLY if metadata_only else "application/json"
+    def items(self, ref: Ref, *, metadata_only: bool = False, required: bool = False, **query: str) -> list[Manifest]:
+        """The objects of a kind. One that the cluster does not serve has none, unless it is `required`."""
+        accept = _METADATA_ONLY if metadata_only else _JSON
         items: list[Manifest] = []
         query["limit"] = str(_PAGE_SIZE)
         while True:
             try:
-                page = self._parsed(self._send("GET", path, query, accept=accept))
+                page = self._json("GET", self._path(ref), query, accept=accept, expect="items")
             except Rejected as error:
                 if error.status == 404 and not required:
                     return []
                 raise
-            if "items" not in page:
-                raise self._unreachable(_NOT_KUBERNETES)
             items += page["items"] or ()
             if not (token := page.get("metadata", {}).get("continue")):
                 return items
@@ -124,37 +159,51 @@ class Kube:
             return list(pool.map(request, subjects))
 
     def serves(self, api_version: str, plural: str) -> bool:
-        """Whether the cluster knows a kind of an API group. Any user may ask."""
-        return any(each["name"] == plural for each in (self.get(f"/apis/{api_version}") or {}).get("resources", ()))
+        """Whether the cluster serves a resource now. Any user may ask."""
+        return any(resource.name == plural for resource in self._discover(api_version).values())
+
+    def plural(self, api_version: str, kind: str) -> str | None:
+        """A kind's resource name, as RBAC rules have it. None if the cluster does not serve the kind."""
+        resource = self._resource(api_version, kind)
+        return str(resource.name) if resource else None
+
+    def version(self) -> Manifest:
+        return self._json("GET", "/version", {}, expect="major")
+
+    def is_ready(self) -> bool:
+        with self._translating_errors():
+            return self._send("GET", "/readyz", {}, accept="*/*").data == b"ok"
 
     def apply(self, obj: Manifest, **query: str) -> Manifest:
-        """Server-side apply, taking over any field that someone else has set."""
+        """Server-side apply, taking over any field that another field manager owns."""
         query = {"fieldManager": "trainstack", "force": "true", **query}
-        return self.request("PATCH", path_of(obj), obj, "application/apply-patch+yaml", **query)
+        return self.request("PATCH", Ref.of(obj), obj, "application/apply-patch+yaml", **query)
 
-    def create(self, obj: Manifest) -> Manifest:
-        return self.request("POST", path_of(obj).rpartition("/")[0], obj)
+    def create(self, obj: Manifest, **query: str) -> Manifest:
+        ref = Ref(obj["apiVersion"], obj["kind"], obj.get("metadata", {}).get("namespace"))
+        return self.request("POST", ref, obj, **query)
 
-    def patch(self, path: str, changes: Manifest) -> Manifest:
-        return self.request("PATCH", path, changes, "application/merge-patch+json")
+    def patch(self, ref: Ref, changes: Manifest) -> Manifest:
+        return self.request("PATCH", ref, changes, "application/merge-patch+json")
 
-    def delete(self, path: str, **preconditions: str) -> bool:
+    def delete(self, ref: Ref, **preconditions: str) -> bool:
         """Deletes an object and, in the background, what it owns. False if it was gone already.
 
         A `uid` or `resourceVersion` that is not the object's is rejected as a conflict.
         """
         options = {"propagationPolicy": "Background"} | ({"preconditions": preconditions} if preconditions else {})
         try:
-            self.request("DELETE", path, options)
+            self.request("DELETE", ref, options)
         except Rejected as error:
             if error.status != 404:
                 raise
             return False
         return True
 
-    def lines(self, path: str, **query: str) -> Iterator[str]:
+    def lines(self, ref: Ref, **query: str) -> Iterator[str]:
         """A text response as it arrives, such as a followed log."""
-        response = self._send("GET", path, query, accept="*/*", stream=True)
+        with self._translating_errors():
+            response = self._send("GET", self._path(ref), query, accept="*/*", read_seconds=None)
         try:
             # Iterating the response itself would wait for 64 KiB.
             pending = b""
@@ -166,13 +215,41 @@ class Kube:
         except urllib3.exceptions.HTTPError as error:
             raise self._unreachable("the connection broke") from error
 
-    def request(
-        self, method: str, path: str, body: Manifest | None = None, content: str = "application/json", /, **query: str
-    ) -> Manifest:
-        return self._parsed(self._send(method, path, query, body, content))
+    def request(self, method: str, ref: Ref, body: object = None, content: str = _JSON, /, **query: str) -> Manifest:
+        return self._json(method, self._path(ref), query, body=body, content_type=content)
 
-    def _parsed(self, response: urllib3.BaseHTTPResponse) -> Manifest:
-        if (found := _object(response.data)) is None:
+    def _path(self, ref: Ref) -> str:
+        if not (resource := self._resource(ref.api_version, ref.kind)):
+            raise Rejected(404, f"the cluster does not serve {ref.kind} in {ref.api_version}")
+        return "/".join(filter(None, (resource.path(ref.name, ref.namespace), ref.subresource)))
+
+    def _resource(self, api_version: str, kind: str) -> Any:
+        """A kind that was missing is looked up again, since its CRD may have been installed meanwhile."""
+        with self._discovering:
+            return self._resources.get(api_version, {}).get(kind) or self._discover(api_version).get(kind)
+
+    def _discover(self, api_version: str) -> dict[str, Any]:
+        """The resources of one API group and version, by kind."""
+        group, _, version = api_version.rpartition("/")
+        prefix = "apis" if group else "api"
+        try:
+            listed = self._json("GET", f"/{prefix}/{api_version}", {}, expect="resources")["resources"] or ()
+        except Rejected as error:
+            if error.status != 404 or not group:
+                raise
+            listed = ()
+        found = self._resources[api_version] = {
+            it["kind"]: dynamic.Resource(prefix, group, version, it["kind"], it["namespaced"], name=it["name"])  # type: ignore[no-untyped-call]
+            for it in listed
+            if "/" not in it["name"]
+        }
+        return found
+
+    def _json(self, method: str, path: str, query: dict[str, str], expect: str = "", **options: Any) -> Manifest:
+        """`expect` is a key that the API server's answer always has."""
+        with self._translating_errors():
+            found = _json_object(self._send(method, path, query, **options).data)
+        if found is None or (expect and expect not in found):
             raise self._unreachable(_NOT_KUBERNETES)
         return found
 
@@ -181,38 +258,43 @@ class Kube:
         method: str,
         path: str,
         query: dict[str, str],
-        body: Manifest | None = None,
-        content: str = "application/json",
-        accept: str = "application/json",
-        stream: bool = False,
+        accept: str = _JSON,
+        read_seconds: int | None = _READ_SECONDS,
+        **options: Any,
     ) -> urllib3.BaseHTTPResponse:
-        settings = self._api.configuration
-        headers = {"Accept": accept, "Content-Type": content, "User-Agent": "trainstack"}
-        # Asked for on each request, so that an expired EKS or GKE token is renewed.
-        headers |= {entry["key"]: entry["value"] for entry in settings.auth_settings().values()}
+        response: urllib3.BaseHTTPResponse = self._client.request(
+            method,
+            path,
+            query_params=list(query.items()),
+            header_params={"Accept": accept},
+            serialize=False,
+            _request_timeout=(_CONNECT_SECONDS, read_seconds),
+            **options,
+        )
+        return response
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
         try:
-            response: urllib3.BaseHTTPResponse = self._api.rest_client.pool_manager.request(
-                method,
-                f"{settings.host.rstrip('/')}{path}?{urlencode(query)}",
-                body=None if body is None else json.dumps(body),
-                headers=headers,
-                timeout=urllib3.Timeout(connect=_TIMEOUT[0], read=None if stream else _TIMEOUT[1]),
-                preload_content=not stream,
-            )
+            yield
         except (urllib3.exceptions.HTTPError, OSError) as error:
             tls = isinstance(getattr(error, "reason", error), urllib3.exceptions.SSLError)
             cause = "has a certificate that the kubeconfig does not trust" if tls else "does not answer"
-            raise self._unreachable(f"{settings.host} {cause}") from error
-        if response.status == 401:
-            raise self._unreachable("it does not accept the kubeconfig's credentials")
-        if response.status >= 400:
-            status = _object(response.data) or {}
-            message = status.get("message") or response.data.decode(errors="replace")
-            # When a log-in plugin fails, as it does once a session has expired, the client goes on without a token.
-            if response.status == 403 and 'User "system:anonymous"' in message:
-                raise self._unreachable("logging in gave no credentials")
-            raise Rejected(response.status, message, status.get("details", {}).get("name"))
-        return response
+            raise self._unreachable(f"{self._client.configuration.host} {cause}") from error
+        except client.ApiException as error:
+            raise self._refusal(error.status or 0, error.body or "") from error
+
+    def _refusal(self, code: int, body: str) -> Failure:
+        status = _json_object(body) or {}
+        message = status.get("message") or body
+        if code < 400:
+            return self._unreachable(_NOT_KUBERNETES)
+        if code == 401:
+            return self._unreachable("it does not accept the kubeconfig's credentials")
+        # When a credential plugin fails, as it does once a login has expired, the client goes on without a token.
+        if code == 403 and 'User "system:anonymous"' in message:
+            return self._unreachable("logging in gave no credentials")
+        return Rejected(code, message, status.get("details", {}).get("name"))
 
     def _unreachable(self, cause: str) -> Unreachable:
         fix = f"make `kubectl --context {self.context} get pods` work, or name your own context in TRAINSTACK_CONTEXT"

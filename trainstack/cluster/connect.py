@@ -3,7 +3,7 @@
 import os
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Rejected
+from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.messages.problems import Failure
 from trainstack.plan.site import Site
 
@@ -19,7 +19,7 @@ def connect(site: Site) -> Kube:
     kube = Kube(context_of(site))
     if pinned := site.environment.cluster.id:
         try:
-            found = (kube.get("/api/v1/namespaces/kube-system") or {}).get("metadata", {}).get("uid")
+            found = (kube.get(Ref("v1", "Namespace", name="kube-system")) or {}).get("metadata", {}).get("uid")
         except Rejected as error:
             fix = "get the right to read that namespace, or remove id from trainstack:cluster"
             raise Failure(f"cannot tell which cluster this is: {error.message}", fix) from error

@@ -7,7 +7,7 @@ there either, since they are never deleted: that would delete everyone's jobs.
 import time
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Rejected, collection
+from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.cluster.operators import SERVES, SOURCES
 from trainstack.messages.problems import Failure
 from trainstack.objects.manifest import Manifest
@@ -16,14 +16,20 @@ from trainstack.spec.environment import OperatorName
 
 KIND = "CustomResourceDefinition"
 
-_PATH = collection("apiextensions.k8s.io/v1", KIND)
+CRDS = Ref("apiextensions.k8s.io/v1", KIND)
 _PATIENCE_SECONDS = 120
+
+
+def crd_name(operator: OperatorName) -> str:
+    """The CRD by which an operator is recognised."""
+    api_version, plural = SERVES[operator]
+    return f"{plural}.{api_version.partition('/')[0]}"
 
 
 def is_foreign(kube: Kube, operator: OperatorName) -> bool:
     """Whether someone else installed it. Our release could downgrade it, or turn off kinds of job that others use."""
     api_version, plural = SERVES[operator]
-    name, served = f"{plural}.{api_version.partition('/')[0]}", kube.serves(api_version, plural)
+    name, served = crd_name(operator), kube.serves(api_version, plural)
     try:
         releases = _releases(kube)
     except Rejected:
@@ -64,7 +70,7 @@ def install(kube: Kube, operator: OperatorName, crds: list[Manifest]) -> None:
 
 
 def _releases(kube: Kube) -> dict[str, str | None]:
-    found = (crd["metadata"] for crd in kube.items(_PATH, metadata_only=True))
+    found = (crd["metadata"] for crd in kube.items(CRDS, metadata_only=True))
     return {each["name"]: each.get("annotations", {}).get(names.RELEASE) for each in found}
 
 

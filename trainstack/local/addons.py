@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from trainstack.cluster.client import Kube, path_of
+from trainstack.cluster.client import Kube, Ref
 from trainstack.local.control_plane import KUBECONFIG, Locate
 from trainstack.local.daemons import Daemon, Daemons, free_port
 from trainstack.local.files import replace
@@ -21,7 +21,7 @@ NEEDS = {"controllers": ("controllers", "pytorch-manifests", "mpi-manifests"), "
 _CRD = "CustomResourceDefinition"
 _WEBHOOKS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 _KUEUE_NAMESPACE = "kueue-system"
-_KUEUE_SECRET = f"/api/v1/namespaces/{_KUEUE_NAMESPACE}/secrets/kueue-webhook-server-cert"
+_KUEUE_SECRET = Ref("v1", "Secret", _KUEUE_NAMESPACE, "kueue-webhook-server-cert")
 
 
 def prepare_controllers(kube: Kube, daemons: Daemons, locate: Locate) -> Daemon:
@@ -91,7 +91,7 @@ def _read(path: Path) -> list[Manifest]:
 
 def _install(kube: Kube, daemons: Daemons, objects: list[Manifest]) -> None:
     def established(crd: Manifest) -> bool:
-        conditions = kube.request("GET", path_of(crd))["status"].get("conditions") or []
+        conditions = kube.request("GET", Ref.of(crd))["status"].get("conditions") or []
         return any(condition["type"] == "Established" and condition["status"] == "True" for condition in conditions)
 
     for obj in objects:

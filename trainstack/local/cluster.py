@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from trainstack.cluster.client import Kube
+from trainstack.cluster.client import Kube, Ref
 from trainstack.cluster.names import LOCAL_CONTEXT
 from trainstack.local import addons, control_plane
 from trainstack.local.daemons import Daemons, free_port
@@ -140,7 +140,7 @@ class LocalCluster:
             addons.await_kueue(kube, self.daemons)
         # Pods are refused until the controller manager has made their service account.
         self.daemons.wait(
-            "kube-controller-manager", lambda: kube.get("/api/v1/namespaces/default/serviceaccounts/default")
+            "kube-controller-manager", lambda: kube.get(Ref("v1", "ServiceAccount", "default", "default"))
         )
 
     def _start_servers(self) -> None:
@@ -153,7 +153,7 @@ class LocalCluster:
         replace(self.kubeconfig, json.dumps(control_plane.kubeconfig(self.home, port, token), indent=2))
         for daemon in control_plane.servers(self.toolchain.path, port):
             self.daemons.start(daemon)
-        self.daemons.wait("kube-apiserver", lambda: list(self.kube().lines("/readyz")) == ["ok"])
+        self.daemons.wait("kube-apiserver", lambda: self.kube().is_ready())
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Rejected, collection, path_of
+from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.messages.problems import Failure, suggest
 from trainstack.objects.manifest import Manifest
 from trainstack.workloads import WORKLOAD_OF_KIND, WORKLOADS
@@ -23,7 +23,7 @@ def stack_jobs(kube: Kube, namespace: str, stack: str) -> list[Manifest]:
     return [
         {**job, "apiVersion": version, "kind": kind}
         for version, kind in ((each.api_version, each.kind) for each in WORKLOADS)
-        for job in kube.items(collection(version, kind, namespace), labelSelector=f"{names.STACK}={stack},{names.RUN}")
+        for job in kube.items(Ref(version, kind, namespace), labelSelector=f"{names.STACK}={stack},{names.RUN}")
         # An MPIJob's launcher is a Job too.
         if not job["metadata"].get("ownerReferences")
     ]
@@ -32,7 +32,7 @@ def stack_jobs(kube: Kube, namespace: str, stack: str) -> list[Manifest]:
 def run_pods(kube: Kube, job: Manifest) -> list[Manifest]:
     labels = job["metadata"]["labels"]
     selector = ",".join(f"{label}={labels[label]}" for label in (names.STACK, names.RUN))
-    pods = kube.items(collection("v1", "Pod", job["metadata"]["namespace"]), labelSelector=selector)
+    pods = kube.items(Ref("v1", "Pod", job["metadata"]["namespace"]), labelSelector=selector)
     return [{**pod, "apiVersion": "v1", "kind": "Pod"} for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
 
@@ -74,7 +74,7 @@ def _end(kube: Kube, jobs: list[Manifest], fail: bool) -> dict[str, str]:
 
 
 def _step(kube: Kube, known: Manifest, fail: bool) -> str | None:
-    if not (job := kube.get(path_of(known))):
+    if not (job := kube.get(Ref.of(known))):
         # With `keep: 0s` it is removed the moment it ends.
         return "gone"
     ended = outcome(job)
@@ -90,19 +90,19 @@ def _step(kube: Kube, known: Manifest, fail: bool) -> str | None:
             elif pod["spec"]["restartPolicy"] != "Never":
                 # The PyTorch operator replaces a failed pod, and counts only restarts in place.
                 status = crashing_status(pod, job["spec"].get("runPolicy", {}).get("backoffLimit") or 1)
-        kube.patch(f"{path_of(pod)}/status", {"status": status})
+        kube.patch(Ref.of(pod, "status"), {"status": status})
     return ended
 
 
 def _use_up_retries(kube: Kube, pod: Manifest, owner: str) -> None:
     """Failing each retry in turn would take minutes of back-off."""
-    job = kube.request("GET", f"{collection('batch/v1', 'Job', pod['metadata']['namespace'])}/{owner}")
+    job = kube.request("GET", Ref("batch/v1", "Job", pod["metadata"]["namespace"], owner))
     if (limit := job["spec"].get("backoffLimitPerIndex")) is not None:
         failures = {"batch.kubernetes.io/job-index-failure-count": str(limit)}
-        kube.patch(path_of(pod), {"metadata": {"annotations": failures}})
+        kube.patch(Ref.of(pod), {"metadata": {"annotations": failures}})
     elif job["status"].get("failed", 0) < job["spec"]["backoffLimit"]:
         version = {"resourceVersion": job["metadata"]["resourceVersion"]}
-        kube.patch(f"{path_of(job)}/status", {"metadata": version, "status": {"failed": job["spec"]["backoffLimit"]}})
+        kube.patch(Ref.of(job, "status"), {"metadata": version, "status": {"failed": job["spec"]["backoffLimit"]}})
 
 
 def ended_status(pod: Manifest, fail: bool) -> Manifest:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Rejected, collection, path_of
+from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.local import stand_ins
 from trainstack.local.finish import stack_jobs
 from trainstack.local.landing import landing
@@ -92,9 +92,9 @@ def prepare(kube: Kube, objects: Iterable[Manifest]) -> None:
         "LocalQueue": lambda status: _conditions(status).get("Active", {}).get("status") == "True",
     }
     for api_version, kind, within in made:
-        path = collection(api_version, kind, within)
+        ref = Ref(api_version, kind, within)
         if test := ready.get(kind):
-            until(f"every {kind} to be ready", lambda: all(test(o.get("status", {})) for o in kube.items(path)))  # noqa: B023
+            until(f"every {kind} to be ready", lambda: all(test(o.get("status", {})) for o in kube.items(ref)))  # noqa: B023
 
 
 def _polls() -> Iterator[float]:
@@ -144,11 +144,11 @@ def submit(kube: Kube, jobs: list[Manifest]) -> tuple[dict[str, Manifest], list[
 
 def _remove(kube: Kube, jobs: list[Manifest]) -> None:
     for job in jobs:
-        kube.delete(path_of(job))
+        kube.delete(Ref.of(job))
     namespace = jobs[0]["metadata"]["namespace"]
     selector = f"{names.RUN} in ({','.join(job['metadata']['name'] for job in jobs)})"
     uids = {job["metadata"]["uid"] for job in jobs}
-    pods = collection("v1", "Pod", namespace)
+    pods = Ref("v1", "Pod", namespace)
     until(
         "ended runs to leave",
         lambda: (
@@ -177,12 +177,12 @@ def settled(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
 def _look(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
     namespace, stack = jobs[0]["metadata"]["namespace"], jobs[0]["metadata"]["labels"][names.STACK]
     pods = defaultdict(list)
-    for pod in kube.items(collection("v1", "Pod", namespace), labelSelector=f"{names.STACK}={stack},{names.RUN}"):
+    for pod in kube.items(Ref("v1", "Pod", namespace), labelSelector=f"{names.STACK}={stack},{names.RUN}"):
         if "deletionTimestamp" not in pod["metadata"]:
             pods[pod["metadata"]["labels"][names.RUN]].append(pod)
     current = {job["metadata"]["uid"]: job for job in stack_jobs(kube, namespace, stack)}
     workloads = _workloads(kube, namespace)
-    warnings = kube.items(collection("v1", "Event", namespace), fieldSelector="type=Warning,involvedObject.kind!=Pod")
+    warnings = kube.items(Ref("v1", "Event", namespace), fieldSelector="type=Warning,involvedObject.kind!=Pod")
     events = {event["involvedObject"].get("name"): event.get("message", "") for event in warnings}
 
     verdicts = []
@@ -207,7 +207,7 @@ def _look(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
 
 
 def _workloads(kube: Kube, namespace: str) -> dict[str, Manifest]:
-    found = kube.items(collection("kueue.x-k8s.io/v1beta2", "Workload", namespace))
+    found = kube.items(Ref("kueue.x-k8s.io/v1beta2", "Workload", namespace))
     return {owner["uid"]: each for each in found for owner in each["metadata"].get("ownerReferences", ())}
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Rejected, collection, path_of
+from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.messages.problems import Problem
 from trainstack.objects.manifest import Manifest
 from trainstack.objects.platform import platform_objects
@@ -36,7 +36,7 @@ def foreign_objects(
         """None if it is the stack's own or absent; otherwise the stack that made it, or nothing."""
         # Whoever may not read it cannot take it over either.
         with suppress(Rejected):
-            if found := kube.get(path_of(wanted[1])):
+            if found := kube.get(Ref.of(wanted[1])):
                 annotations = found["metadata"].get("annotations", {})
                 # Format 1 marked claims with no owner.
                 owner = annotations.get(
@@ -77,9 +77,9 @@ def _problem(plan: Plan, path: KeyPath, obj: Manifest, maker: str) -> Problem:
 
 def _taken_run_names(kube: Kube, plan: Plan, new: Sequence[Run]) -> Iterator[Problem]:
     for api_version, kind in {(run.workload.api_version, run.workload.kind) for run in new}:
-        path = collection(api_version, kind, plan.site.namespace)
+        jobs = Ref(api_version, kind, plan.site.namespace)
         with suppress(Rejected):
-            unlabelled = kube.items(path, metadata_only=True, labelSelector=f"!{names.STACK}")
+            unlabelled = kube.items(jobs, metadata_only=True, labelSelector=f"!{names.STACK}")
             taken = {obj["metadata"]["name"] for obj in unlabelled}
             for run in (run for run in new if run.name in taken and run.workload.kind == kind):
                 message = f"the cluster has a {kind} {run.name} already, and the stack has no record of it"

@@ -11,7 +11,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Rejected, Unreachable, collection
+from trainstack.cluster.client import Kube, Ref, Rejected, Unreachable
+from trainstack.cluster.crds import CRDS, crd_name
 from trainstack.messages.problems import Failure
 from trainstack.objects.manifest import Manifest
 from trainstack.plan.stack import Plan
@@ -21,7 +22,7 @@ from trainstack.runs.observed import Ledger, Observed, ObservedRun, Stored
 from trainstack.runs.originals import active_originals
 from trainstack.runs.progress import event_time, moment, progress_of, unfinished
 from trainstack.runs.record import Record, checked_format, record_of
-from trainstack.workloads import WORKLOADS
+from trainstack.workloads import WORKLOAD_OF_KIND, WORKLOADS
 
 _VALUES_IN_A_SELECTOR = 500
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -69,7 +70,7 @@ class _Look:
         current = self._config_maps(f"{names.ROLE} in (ledger,receipt,record),!{names.ARCHIVED}")
         by_name = {each["metadata"]["name"]: each for each in current}
         ledger, index = (
-            by_name.pop(name, None) or self.kube.find(store.config_map_path(site, name))
+            by_name.pop(name, None) or self.kube.find(store.config_map_ref(site, name))
             for name in (store.ledger_name(site), store.index_name(site))
         )
         self.ledger = Ledger.read(ledger) if ledger else None
@@ -100,12 +101,12 @@ class _Look:
                 listed[kind, job["metadata"]["name"]] = job | {"apiVersion": api_version, "kind": kind}
         # Neither an MPIJob's launcher nor a copy that someone made under another name is a run.
         found = {name: job for (_, name), job in listed.items() if _label(job, names.RUN) == name}
-        for pod in self.kube.items(self._path("v1", "Pod"), required=True, labelSelector=own):
+        for pod in self.kube.items(self._ref("v1", "Pod"), required=True, labelSelector=own):
             self.pods[_label(pod, names.RUN)].append(pod)
         with_pods = (name for name, pods in self.pods.items() if name and unfinished(pods))
         unlisted = sorted({*found, *self.tracked, *with_pods} - self.stored.keys())
-        paths = (store.config_map_path(self.site, store.record_name(name)) for name in unlisted)
-        self._take(filter(None, self.kube.each(self.kube.find, paths)), role="record")
+        refs = (store.config_map_ref(self.site, store.record_name(name)) for name in unlisted)
+        self._take(filter(None, self.kube.each(self.kube.find, refs)), role="record")
 
         self.records = {name: receipts.from_receipt(receipt) for name, receipt in self.receipts.items()}
         self.records |= {name: stored.record for name, stored in self.stored.items()}
@@ -216,13 +217,12 @@ class _Look:
 
     def _find(self, api_version: str, kind: str, name: str) -> Manifest | None:
         try:
-            job = self.kube.find(f"{self._path(api_version, kind)}/{name}")
+            job = self.kube.find(self._ref(api_version, kind).named(name))
         except Rejected as error:
             # The kind is not served. Its objects are gone if its CRD is, and otherwise only out of sight.
-            crd = f"{self._path(api_version, kind).rpartition('/')[2]}.{api_version.partition('/')[0]}"
-            if error.status == 404 and "." in api_version:
+            if error.status == 404 and (operator := WORKLOAD_OF_KIND[kind].operator):
                 with suppress(Rejected):
-                    if not self.kube.find(f"{collection('apiextensions.k8s.io/v1', 'CustomResourceDefinition')}/{crd}"):
+                    if not self.kube.find(CRDS.named(crd_name(operator))):
                         return None
             raise Rejected(error.status, f"{kind} {name}: {error.message}") from error
         return job and job | {"apiVersion": api_version, "kind": kind}
@@ -246,17 +246,17 @@ class _Look:
     def _optional(self, api_version: str, kind: str, *, required: bool = False, **query: str) -> list[Manifest]:
         """Nothing, if the user may not list the kind."""
         try:
-            return self.kube.items(self._path(api_version, kind), metadata_only=False, required=required, **query)
+            return self.kube.items(self._ref(api_version, kind), metadata_only=False, required=required, **query)
         except Rejected as error:
             if error.status != 403:
                 raise
             return []
 
     def _config_maps(self, selector: str) -> list[Manifest]:
-        return self.kube.items(self._path("v1", "ConfigMap"), required=True, labelSelector=selector)
+        return self.kube.items(self._ref("v1", "ConfigMap"), required=True, labelSelector=selector)
 
-    def _path(self, api_version: str, kind: str) -> str:
-        return collection(api_version, kind, self.site.namespace)
+    def _ref(self, api_version: str, kind: str) -> Ref:
+        return Ref(api_version, kind, self.site.namespace)
 
 
 def _one_of(label: str, values: set[str]) -> Iterator[str]:

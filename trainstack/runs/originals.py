@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from trainstack.cluster.client import Kube, Rejected, collection
+from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.plan.site import Site
 from trainstack.runs.progress import has_ended
 from trainstack.spec.stack import JobFolder
@@ -18,7 +18,7 @@ def active_originals(kube: Kube, site: Site, jobs: Iterable[JobFolder]) -> froze
         assert original is not None
         namespace = original.namespace or site.namespace
         try:
-            found = kube.get(f"{collection(versions[original.kind], original.kind, namespace)}/{original.name}")
+            found = kube.get(Ref(versions[original.kind], original.kind, namespace, original.name))
         except Rejected as error:
             # One in a namespace that the user cannot read has none of this stack's claims.
             if error.status == 403 and namespace != site.namespace:

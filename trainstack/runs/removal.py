@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Rejected, collection, path_of
+from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.objects.manifest import Manifest
 from trainstack.plan.site import Site
 from trainstack.runs.observed import ObservedRun
@@ -38,7 +38,7 @@ def remove(store: Store, run: ObservedRun, removal: Removal | None) -> bool:
         return False
     unchanged = {"resourceVersion": metadata["resourceVersion"]} if removal == "withdrawn" else {}
     try:
-        deleted = store.kube.delete(path_of(run.job), uid=metadata["uid"], **unchanged)
+        deleted = store.kube.delete(Ref.of(run.job), uid=metadata["uid"], **unchanged)
     except Rejected as error:
         if error.status != CONFLICT:
             raise
@@ -51,7 +51,7 @@ def remove(store: Store, run: ObservedRun, removal: Removal | None) -> bool:
 
 def find_companions(kube: Kube, site: Site, run: str) -> list[Manifest]:
     """The ConfigMap and Services of a run that are in the cluster. An operator's Service of the same name is not."""
-    found = (kube.find(f"{collection('v1', kind, site.namespace)}/{name}") for kind, name in companion_names(run))
+    found = (kube.find(Ref("v1", kind, site.namespace, name)) for kind, name in companion_names(run))
     labelled = (obj for obj in found if obj and obj["metadata"].get("labels", {}).get(names.RUN) == run)
     return [obj for obj in labelled if not obj["metadata"].get("ownerReferences")]
 
@@ -63,14 +63,14 @@ def companion_names(run: str) -> tuple[tuple[str, str], ...]:
 
 def remove_companions(kube: Kube, site: Site, run: str) -> None:
     for obj in find_companions(kube, site, run):
-        kube.delete(path_of(obj), uid=obj["metadata"]["uid"])
+        kube.delete(Ref.of(obj), uid=obj["metadata"]["uid"])
 
 
 def await_pods(kube: Kube, site: Site, runs: Collection[str]) -> bool:
     """Waits for these runs' pods to end, for as long as their grace period allows. False if some have not."""
-    path, began = collection("v1", "Pod", site.namespace), time.monotonic()
+    ref, began = Ref("v1", "Pod", site.namespace), time.monotonic()
     while True:
-        pods = unfinished(kube.items(path, required=True, labelSelector=f"{names.STACK}={site.id}"))
+        pods = unfinished(kube.items(ref, required=True, labelSelector=f"{names.STACK}={site.id}"))
         left = [pod["spec"] for pod in pods if pod["metadata"]["labels"].get(names.RUN) in runs]
         if not left:
             return True

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Rejected, collection
+from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.messages.problems import Failure
 from trainstack.objects.manifest import Manifest, manifest, present
 from trainstack.plan.site import Site
@@ -37,8 +37,8 @@ def hash_of(run: str) -> str:
     return run.rpartition("-")[2]
 
 
-def config_map_path(site: Site, name: str) -> str:
-    return f"{collection('v1', 'ConfigMap', site.namespace)}/{name}"
+def config_map_ref(site: Site, name: str) -> Ref:
+    return Ref("v1", "ConfigMap", site.namespace, name)
 
 
 def index_manifest(site: Site, removal: str | None) -> Manifest:
@@ -106,7 +106,7 @@ class Store:
         """Applies `edit` to the latest record. None if that has meanwhile become another attempt's."""
         attempt = record.earlier_uids
         while not (written := self.write(edit(record), stored)):
-            found = self.kube.find(config_map_path(self.site, record_name(record.run)))
+            found = self.kube.find(config_map_ref(self.site, record_name(record.run)))
             stored = read(found) if found else None
             record = stored.record if stored else record
             if record.earlier_uids != attempt:
@@ -118,29 +118,29 @@ class Store:
         if not self.owners:
             return Stored(record, "", record.submitted or moment("1970-01-01T00:00Z"))
         obj = self._manifest(record)
-        path = config_map_path(self.site, obj["metadata"]["name"])
+        ref = config_map_ref(self.site, obj["metadata"]["name"])
         try:
             if stored is None:
                 return read(self.kube.create(obj))
             labels = {names.ARCHIVED: None} | obj["metadata"]["labels"]
             metadata = obj["metadata"] | {"labels": labels, "resourceVersion": stored.version}
-            return read(self.kube.patch(path, obj | {"metadata": metadata}))
+            return read(self.kube.patch(ref, obj | {"metadata": metadata}))
         except Rejected as error:
             if error.status != CONFLICT and not (stored and error.status == 404):
                 raise
-        if stored is None and (found := self.kube.find(path)):
+        if stored is None and (found := self.kube.find(ref)):
             return self._write_over(found, record)
         return None
 
     def _write_over(self, found: Manifest, record: Record) -> Stored | None:
         """The name is taken by a ConfigMap that the lists did not show."""
         metadata = found["metadata"]
-        path, stack = config_map_path(self.site, metadata["name"]), metadata.get("labels", {}).get(names.STACK)
+        ref, stack = config_map_ref(self.site, metadata["name"]), metadata.get("labels", {}).get(names.STACK)
         if stack not in (None, self.site.id):
             message = f"stack {stack} has a run named {record.run} in namespace {self.site.namespace} too"
             raise Failure(message, "give each stack a namespace of its own")
         if is_leftover(found, self.site, self.owners):
-            self.kube.delete(path, uid=metadata["uid"])
+            self.kube.delete(ref, uid=metadata["uid"])
             return self.write(record, None)
         # Writing it back restores any label that it has lost.
         theirs = read(found)

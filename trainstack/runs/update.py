@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from trainstack.cluster import names
-from trainstack.cluster.client import Kube, Rejected
+from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.messages.problems import Failure, Refused, errors
 from trainstack.plan.identity import digest
 from trainstack.plan.run import Run
@@ -27,7 +27,7 @@ from trainstack.runs.observe import observe
 from trainstack.runs.observed import Observed, ObservedRun, Stored
 from trainstack.runs.record import Record, record_of
 from trainstack.runs.review import Review, review
-from trainstack.runs.store import Store, cannot_write, config_map_path, ledger_name, owners_of
+from trainstack.runs.store import Store, cannot_write, config_map_ref, ledger_name, owners_of
 from trainstack.spec.redact import redacted, without_tokens
 
 # A queue admits other runs as some are withdrawn, and each of those needs a second look.
@@ -172,9 +172,9 @@ class Update:
         """Only now that each run has its record, and the index keeps the release that needed these away."""
         site = self.plan.site
         if entries := self._migrated_entries():
-            self.kube.patch(config_map_path(site, ledger_name(site)), {"data": dict.fromkeys(entries)})
+            self.kube.patch(config_map_ref(site, ledger_name(site)), {"data": dict.fromkeys(entries)})
         receipts = self.observed.receipts
-        self.kube.each(lambda each: self.kube.delete(config_map_path(site, each["name"]), uid=each["uid"]), receipts)
+        self.kube.each(lambda each: self.kube.delete(config_map_ref(site, each["name"]), uid=each["uid"]), receipts)
 
     def _earlier_uids(self, run: Run) -> tuple[str, ...]:
         known = self.observed.runs.get(run.name)
@@ -198,7 +198,7 @@ def _direct(decision: Decision, deployed: Deployed) -> list[ObservedRun]:
 def _refuse_terminating(kube: Kube, site: Site) -> None:
     # A team need not have the right to read its own namespace.
     with suppress(Rejected):
-        if (kube.get(f"/api/v1/namespaces/{site.namespace}") or {}).get("metadata", {}).get("deletionTimestamp"):
+        if (kube.get(Ref("v1", "Namespace", name=site.namespace)) or {}).get("metadata", {}).get("deletionTimestamp"):
             fix = f"wait until `kubectl get namespace {site.namespace}` no longer finds it"
             raise Failure(f"namespace {site.namespace} is being deleted, so nothing was changed", fix)
 

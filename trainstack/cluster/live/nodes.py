@@ -8,7 +8,7 @@ from trainstack.accelerators import PLUGINS
 from trainstack.checks.finding import Finding, Findings, under
 from trainstack.checks.fit import about, key_of
 from trainstack.checks.preflight import of_job
-from trainstack.cluster.client import Kube, Rejected, collection
+from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.hardware.labels import ZONE
 from trainstack.hardware.resources import CPU, EFA, PODS, Resources, copies, largest, less, total
 from trainstack.messages.problems import Problem
@@ -40,9 +40,9 @@ def nodes(kube: Kube, plan: Plan, observed: Observed) -> Iterator[Problem]:
     pools = [pool for pool in plan.site.pools.values() if pool.preexisting]
     if not pools:
         return
-    listed, refusal = kube.items(collection("v1", "Node")), None
+    listed, refusal = kube.items(Ref("v1", "Node")), None
     try:
-        pods = kube.items(collection("v1", "Pod"), fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+        pods = kube.items(Ref("v1", "Pod"), fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
     except Rejected as error:
         pods, refusal = [], error
     on = defaultdict(list)

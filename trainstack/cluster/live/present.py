@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from trainstack.checks.finding import Finding
 from trainstack.checks.preflight import of_job, preflight
-from trainstack.cluster.client import Kube, collection
+from trainstack.cluster.client import Kube, Ref
 from trainstack.cluster.operators import SERVES
 from trainstack.messages.problems import Problem, suggest
 from trainstack.objects.manifest import Manifest
@@ -40,11 +40,11 @@ def _problem(plan: Plan, code: str, path: KeyPath, message: str, fix: str) -> Pr
 
 
 def _by_name(kube: Kube, api_version: str, kind: str) -> dict[str, Manifest]:
-    return {obj["metadata"]["name"]: obj for obj in kube.items(collection(api_version, kind))}
+    return {obj["metadata"]["name"]: obj for obj in kube.items(Ref(api_version, kind))}
 
 
 def version(kube: Kube, plan: Plan) -> Iterator[Problem]:
-    environment, found = plan.stack.environment, kube.request("GET", "/version")
+    environment, found = plan.stack.environment, kube.version()
     # Clouds write the minor version as 34+.
     real, declared = f"{found['major']}.{found['minor'].rstrip('+')}", environment.cluster.version
     if declared and declared.split(".")[:2] != real.split("."):
@@ -57,7 +57,7 @@ def version(kube: Kube, plan: Plan) -> Iterator[Problem]:
 
 def namespace(kube: Kube, plan: Plan) -> Iterator[Problem]:
     environment, name = plan.stack.environment, plan.site.namespace
-    found = kube.get(f"/api/v1/namespaces/{name}")
+    found = kube.get(Ref("v1", "Namespace", name=name))
     if found is None and environment.cluster.namespace.existing:
         message, fix = f"the cluster has no namespace {name}", "create it, or remove existing"
         yield _problem(plan, "live-missing", ("cluster", "namespace"), message, fix)
@@ -132,7 +132,7 @@ def storage_classes(kube: Kube, plan: Plan) -> Iterator[Problem]:
 
 
 def _has_driver(kube: Kube, name: str) -> bool:
-    return kube.get(f"{collection(_STORAGE, 'CSIDriver')}/{name}") is not None
+    return kube.get(Ref(_STORAGE, "CSIDriver", name=name)) is not None
 
 
 def drivers(kube: Kube, plan: Plan) -> Iterator[Problem]:
@@ -149,7 +149,7 @@ def existing(kube: Kube, plan: Plan, section: Section) -> Iterator[Problem]:
         if not getattr(entry, "existing", False):
             continue
         called = entry.claim(name) if isinstance(entry, Claim) else name
-        found = kube.get(f"{collection(api_version, kind, within)}/{called}")
+        found = kube.get(Ref(api_version, kind, within, called))
         if found is None:
             message = f"{f'namespace {within}' if within else 'the cluster'} has no {kind} {called}"
             yield _problem(plan, "live-missing", (section, name), message, "create it there, or remove existing")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trainstack.checks.finding import Finding
-from trainstack.cluster.client import Kube, collection
+from trainstack.cluster.client import Kube
 from trainstack.cluster.operators import SERVES
 from trainstack.messages.problems import Problem
 from trainstack.objects.manifest import Manifest
@@ -29,7 +29,9 @@ def rights(kube: Kube, plan: Plan, objects: list[Manifest]) -> Iterator[Problem]
     if not all(kube.serves(*SERVES[name]) for name in plan.operators):
         needed["apiextensions.k8s.io/v1", "CustomResourceDefinition", None] = ("create",)
     for (api_version, kind, within), verbs in needed.items():
-        resource = collection(api_version, kind).rpartition("/")[2]
+        # A kind that is not served yet comes with an operator, for which the right to create CRDs is asked.
+        if not (resource := kube.plural(api_version, kind)):
+            continue
         subject = {"group": api_version.rpartition("/")[0], "resource": resource, "namespace": within or ""}
         if denied := [verb for verb in verbs if not _allowed(kube, subject | {"verb": verb})]:
             place = f"in namespace {within}" if within else "in the cluster"
@@ -40,4 +42,4 @@ def rights(kube: Kube, plan: Plan, objects: list[Manifest]) -> Iterator[Problem]
 
 def _allowed(kube: Kube, attributes: dict[str, str]) -> bool:
     review = {"apiVersion": _REVIEW[0], "kind": _REVIEW[1], "spec": {"resourceAttributes": attributes}}
-    return bool(kube.request("POST", collection(*_REVIEW), review)["status"]["allowed"])
+    return bool(kube.create(review)["status"]["allowed"])
