@@ -397,7 +397,7 @@ def test_after_a_failure_the_step_that_keeps_the_checkpoints_comes_first(lab, ke
     lab.cluster.end(job, False)
     advice = advice.format(run=job["metadata"]["name"])
     assert advice in lab.standing().reason.next and "`run" not in lab.standing().reason.next.partition(advice)[0]
-    lab.cluster.delete(path_of(job))
+    lab.cluster.delete(Ref.of(job))
     assert advice in lab.standing().reason.next
 
 
