@@ -11,7 +11,7 @@ from trainstack.cluster.connect import connect
 from trainstack.cluster.operators import operator_manifests
 from trainstack.engine.runtime import is_offline
 from trainstack.objects.manifest import Manifest
-from trainstack.objects.operators import in_stages
+from trainstack.objects.operators import in_stages, with_kueue_configured
 from trainstack.plan.site import Site
 from trainstack.plan.stack import Plan
 from trainstack.spec import environment
@@ -33,6 +33,8 @@ class Operator(pulumi.ComponentResource):
     ) -> None:
         with as_run_error():
             objects = [] if spec.existing else operator_manifests(name, spec, directory)
+            if objects and name == "kueue":
+                objects = with_kueue_configured(objects)
             if defined := [obj for obj in objects if obj["kind"] == crds.KIND]:
                 _define(name, defined, site)
         super().__init__("trainstack:operators:Operator", name, None, opts)

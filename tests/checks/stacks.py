@@ -18,6 +18,7 @@ GKE = {
 MPI = {"kind": "mpi", "nodes": 2}
 TORCH = {"kind": "pytorch", "nodes": 2, "command": ["torchrun", "train.py"]}
 OUTPUT = {"mounts": {"/out": "shared"}, "output": "/out"}
+TWO_MOUNTS = {"mounts": {"/a": "a", "/b": "b"}}
 AXOLOTL = {"kind": "axolotl", "command": None, **OUTPUT}
 
 _SET = re.compile(r"(?:set|with|given|^) ?((?:trainstack:)?[\w./\[\]-]+): (\{.*?\}|\[.*?\]|[^\s,]+)")
@@ -46,6 +47,12 @@ def box(nodes=1, pool_keys=None, **keys):
 
 def volume(**keys):
     return {"volumes": {"shared": keys}}
+
+
+def one_file_system(**keys):
+    """Volumes a and b, of which b has `keys` too."""
+    lustre = {"kind": "fsx", "fileSystem": "fs-01234567", "mountName": "abc"}
+    return {"volumes": {"a": lustre, "b": lustre | keys}}
 
 
 def pod(kind="batch", **fields):

@@ -11,10 +11,12 @@ from tests.checks.stacks import (
     MPI,
     OUTPUT,
     TORCH,
+    TWO_MOUNTS,
     ZONE,
     Case,
     box,
     karpenter,
+    one_file_system,
     pod,
     pool,
     volume,
@@ -28,6 +30,7 @@ OVERLAY = pool(provisioner=karpenter(nodeOverlay=True))
 ONCE = volume(kind="claim", size="1Gi")
 HOST = volume(kind="host-path", path="/data")
 BUCKET = {"mounts": {"/data": "bucket"}}
+FAMILY = "cloud.google.com/machine-family"
 RDMA = {"devices": {"rdma/hca": 1}}
 DIGEST = "@sha256:" + "0" * 64
 TOKEN = "hf_" + "a1B2" * 9
@@ -118,7 +121,53 @@ MISTAKES = [
     ("pool-size", "nodes", "allow 1", Case({"nodes": 2, "together": HOSTNAME})),
     ("launcher-fit", "launcher", "needs 100m of cpu, but the workers leave 0", Case(MPI | {"cpu": 8}, box(2))),
     ("elastic-size", "nodes", "needs 6", Case(TORCH | {"nodes": 6, "minNodes": 2})),
-    ("neuron-count", "accelerators", "1, 4, 8 or 16", Case({"accelerators": 2}, TRAINIUM)),
+    (
+        "neuron-count",
+        "accelerators",
+        "1, 4, 8 or 16",
+        Case({"accelerators": 2}, TRAINIUM | {"cluster": {"platform": "local"}}),
+    ),
+    ("neuron-count", "accelerators", "4 of the 16 devices", Case({"accelerators": 4}, TRAINIUM)),
+    ("neuron-count", "accelerators", "scheduler extension", Case({"accelerators": 2}, pool(machine="inf2.24xlarge"))),
+    ("same-file-system", "mounts./b", "one file system", Case(TWO_MOUNTS, one_file_system(options=["noatime"]))),
+    *(
+        ("provisioner", "trainstack:pools.gpu.capacity", f"{name} on demand", Case({}, gke(machine=name)))
+        for name in ("a3-highgpu-1g", "a3-highgpu-2g", "a3-highgpu-4g", "a3-ultragpu-8g", "a4-highgpu-8g")
+    ),
+    ("class-selector", f"require.{FAMILY}", FAMILY, Case({"require": {FAMILY: "a2"}}, GKE)),
+    (
+        "class-selector",
+        "matchExpressions[0]",
+        "gke-spot",
+        Case({"matchExpressions": [{"key": "cloud.google.com/gke-spot", "operator": "DoesNotExist"}]}, GKE),
+    ),
+    (
+        "class-selector",
+        "pool",
+        FAMILY,
+        Case({}, gke(provisioner=EXISTING | {"selector": {"cloud.google.com/compute-class": "theirs", FAMILY: "a2"}})),
+    ),
+    *(
+        ("cluster-version", path, says, Case(keys, gke(**pool_keys) | {"cluster": GKE["cluster"] | {"version": old}}))
+        for path, says, keys, pool_keys, old in (
+            ("trainstack:pools.gpu.labels", "1.33.2", {}, {"labels": {"team": "vision"}}, "1.32"),
+            ("trainstack:pools.gpu.taints", "1.33.4", {}, {"taints": [{"key": "team"}]}, "1.32"),
+            (
+                "trainstack:pools.gpu.reservations",
+                "1.31.1",
+                {},
+                {"capacity": "reserved", "reservations": ["a"]},
+                "1.30",
+            ),
+            (
+                "require.topology.gke.io/zone",
+                "1.32.3",
+                {"require": {"topology.gke.io/zone": "us-central1-a"}},
+                {},
+                "1.31",
+            ),
+        )
+    ),
     ("hugepages", "hugepages", "launches no node", Case({"hugepages": "5Gi"})),
     ("hugepages", "hugepages", "whole number", Case({"hugepages": "5G"}, OVERLAY)),
     ("small-limit", "memory", "to 64Mi", Case({"memory": "64Mi"})),
@@ -162,7 +211,7 @@ MISTAKES = [
         for key, wanted, has, stack in (
             ("karpenter.k8s.aws/instance-gpu-name", "h100", "a100", None),
             ("karpenter.k8s.aws/instance-family", "p5", "p4de", None),
-            ("cloud.google.com/machine-family", "a3", "a2", GKE),
+            (FAMILY, "a3", "a2", gke(provisioner=EXISTING)),
             ("kubernetes.io/arch", "arm64", "amd64", None),
             ("topology.kubernetes.io/region", "eu-west-1", "us-east-1", None),
         )

@@ -3,7 +3,21 @@
 import pytest
 
 from tests.builders import ROOT
-from tests.checks.stacks import AXOLOTL, GKE, MPI, OUTPUT, TORCH, Case, box, karpenter, pod, pool, volume
+from tests.checks.stacks import (
+    AXOLOTL,
+    GKE,
+    MPI,
+    OUTPUT,
+    TORCH,
+    TWO_MOUNTS,
+    Case,
+    box,
+    karpenter,
+    one_file_system,
+    pod,
+    pool,
+    volume,
+)
 from trainstack.checks.preflight import preflight
 from trainstack.hardware.labels import HOSTNAME, ZONE
 from trainstack.plan.stack import plan_stack
@@ -31,6 +45,19 @@ VALID = {
     "one of two runs always gets all its pods": Case({"nodes": 3}, others={"a": {"nodes": 2}}),
     "single pods only wait": Case({"matrix": {"A": list(range(20))}}),
     "a label that Karpenter knows": Case({"require": {"karpenter.k8s.aws/instance-gpu-name": "a100"}}),
+    "one Neuron device": Case({"accelerators": 1}, pool(machine="trn1.32xlarge")),
+    "some Neuron devices, with their scheduler": Case(
+        {"accelerators": 4, "ignore": ["patch-risk"], **pod(schedulerName="my-scheduler")},
+        pool(machine="trn1.32xlarge"),
+    ),
+    "one file system twice": Case(TWO_MOUNTS, one_file_system(readOnly=True)),
+    "one file system in two ways, in two jobs": Case(
+        {"mounts": {"/a": "a"}}, one_file_system(options=["noatime"]), others={"b": {"mounts": {"/b": "b"}}}
+    ),
+    "what GKE allows beside a compute class": Case(
+        {"require": {ZONE: "us-central1-a"}, "prefer": {"cloud.google.com/gke-spot": "true"}}, GKE
+    ),
+    "a whole A3 on demand": Case({}, GKE | {"pools": {"gpu": GKE["pools"]["gpu"] | {"machine": "a3-highgpu-8g"}}}),
     "nodes by name": Case({"nodes": 2, "require": {HOSTNAME: ["a", "b"]}}, box(3)),
     "the job picks the zone": Case({"nodes": 2, "require": {ZONE: "us-east-1c"}}, pool(zone=None)),
     "one subnet is one zone": Case({"nodes": 2}, pool(zone=None, provisioner=karpenter(subnets=["subnet-0a"]))),

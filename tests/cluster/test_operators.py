@@ -24,6 +24,8 @@ from trainstack.spec.environment import Operator
 
 CRDS = Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 KUEUE_DEPLOYMENT = Ref("apps/v1", "Deployment", "kueue-system", "kueue-controller-manager")
+KUEUE_FILE = "controller_manager_config.yaml"
+KUEUE_CONFIG = Ref("v1", "ConfigMap", "kueue-system", "kueue-manager-config")
 SIZE = {"cpu": "32", "memory": "128Gi"}
 
 
@@ -59,15 +61,18 @@ def local_copy(toolchain, folder, port):
 
     kueue = documents(toolchain.path("kueue-manifests").read_text())
     addons.kueue_objects(kueue, port)
-    for obj in kueue:
-        if (obj["kind"], obj["metadata"]["name"]) == ("Service", "kueue-visibility-server"):
-            obj["spec"]["selector"] = {"serves": "nothing"}
+    # As in newer releases.
+    (files,) = (obj["data"] for obj in kueue if obj["kind"] == "ConfigMap")
+    assert '  - "kubeflow.org/pytorchjob"\n' in files[KUEUE_FILE]
+    files[KUEUE_FILE] = files[KUEUE_FILE].replace('  - "kubeflow.org/pytorchjob"\n', "")
     (folder / "kueue.yaml").write_text(yaml.dump_all(kueue, Dumper=yaml.CSafeDumper))
     sources = {"pytorch": folder / "pytorch", "mpi": toolchain.path("mpi-manifests"), "kueue": folder / "kueue.yaml"}
-    return {name: {"source": str(source)} for name, source in sources.items()}, kueue
+    return {name: {"source": str(source)} for name, source in sources.items()}
 
 
-def start_controllers(cluster, kueue, port):
+def start_controllers(cluster, port):
+    """Kueue gets the configuration that the stack installed."""
+    kueue = [cluster.kube().get(KUEUE_CONFIG)]
     daemons, certificates = cluster.daemons, cluster.home / "kueue"
     certificates.mkdir()
     (cluster.home / "kueue.json").write_text(json.dumps(addons.kueue_configuration(kueue, port, certificates)))
@@ -87,7 +92,7 @@ def deployable(project, operators, **sections):
 
 def test_operators_are_installed_in_order_shared_and_never_removed(bare_cluster, project_on, tmp_path):
     kube, port = bare_cluster.kube(), free_port()
-    operators, kueue = local_copy(bare_cluster.toolchain, tmp_path, port)
+    operators = local_copy(bare_cluster.toolchain, tmp_path, port)
     operators["mpi"]["image"] = "registry.example.com/mpi-operator:0.8.0"
     queues = {"main": {"default": True, "quota": {"cpu": {"nodes": 1}}}}
     first, second = (deployable(project_on(bare_cluster), operators, queues=queues) for _ in range(2))
@@ -103,13 +108,18 @@ def test_operators_are_installed_in_order_shared_and_never_removed(bare_cluster,
         update = pool.submit(first.up)
         wait_for(lambda: kube.get(KUEUE_DEPLOYMENT) or (update.done() and update.result()), "Kueue", seconds=600)
         try:
-            start_controllers(bare_cluster, kueue, port)
+            start_controllers(bare_cluster, port)
             assert not first.jobs()
             assert not kube.items(Ref("kueue.x-k8s.io/v1beta2", "ResourceFlavor"))
         finally:
             kube.apply(node("worker", SIZE, {"example.com/pool": "cpu"}))
         update.result()
     first.running(count=3)
+    queued = kube.items(Ref("kueue.x-k8s.io/v1beta2", "Workload", first.namespace))
+    assert {each["metadata"]["ownerReferences"][0]["kind"] for each in queued} == {"PyTorchJob", "MPIJob"}
+    services = kube.items(Ref("apiregistration.k8s.io/v1", "APIService"))
+    assert not [each for each in services if each["spec"].get("service")]
+    _a_new_configuration_restarts_nothing(first, tmp_path / "kueue.yaml")
     assert "CRDs" not in first.pulumi("preview", "--refresh", "--expect-no-changes").stdout
 
     installed = {crd["metadata"]["name"]: crd for crd in kube.items(CRDS, metadata_only=True)}
@@ -134,6 +144,19 @@ def test_operators_are_installed_in_order_shared_and_never_removed(bare_cluster,
     assert [each["metadata"]["uid"] for each in second.pods()] == [pod["metadata"]["uid"]]
 
     _leaves_other_peoples_operators_alone(kube, tmp_path / "pytorch/base/crds/kubeflow.org_mpijobs.yaml", operators)
+
+
+def _a_new_configuration_restarts_nothing(project, source):
+    def state():
+        return project.kube.get(KUEUE_DEPLOYMENT)["metadata"]["generation"], {
+            pod["metadata"]["uid"] for pod in project.pods()
+        }
+
+    before = state()
+    source.write_text(source.read_text().replace("c1f6bfd2", "changed"))
+    project.up()
+    assert "changed.kueue" in project.kube.get(KUEUE_CONFIG)["data"][KUEUE_FILE]
+    assert state() == before
 
 
 def _leaves_other_peoples_operators_alone(kube, legacy, operators):

@@ -92,19 +92,15 @@ spec:
   nodePoolAutoCreation:
     enabled: true
   nodePoolConfig:
-    nodeLabels:
-      example.com/team: vision
     serviceAccount: nodes@example.iam.gserviceaccount.com
-    taints:
-    - effect: NoSchedule
-      key: example.com/dedicated
-      value: vision
   priorities:
   - gpu:
       count: 8
       driverVersion: latest
       type: nvidia-h200-141gb
     machineType: a3-ultragpu-8g
+    nodeLabels:
+      example.com/team: vision
     reservations:
       affinity: Specific
       specific:
@@ -115,6 +111,11 @@ spec:
     storage:
       bootDiskSize: 500
       bootDiskType: hyperdisk-balanced
+      localSSDCount: 32
+    taints:
+    - effect: NoSchedule
+      key: example.com/dedicated
+      value: vision
   whenUnsatisfiable: DoNotScaleUp
 ---
 apiVersion: v1

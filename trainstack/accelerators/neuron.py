@@ -9,6 +9,7 @@ from trainstack.accelerators.base import Accelerator
 from trainstack.accelerators.daemon_set import NAMESPACE, UNPRIVILEGED, chosen_image, daemon_set, plugin_name
 from trainstack.checks.finding import Finding, Findings
 from trainstack.objects.manifest import Manifest, manifest
+from trainstack.spec.patch import leaves
 from trainstack.volumes.host_path import HostPath
 
 if TYPE_CHECKING:
@@ -61,7 +62,20 @@ class Neuron(Accelerator):
 
     def check_run(self, run: Run, site: Site) -> Findings:
         pool, devices = run.primary.pool, run.primary.devices
-        if 0 < devices < 16 and devices not in _TRN1_COUNTS and pool.machine.name.endswith(_TRN1):
+        whole, named = (
+            pool.machine.accelerators,
+            (value for _, key, value in leaves(run.spec.patch) if key == "schedulername"),
+        )
+        # EKS's own scheduler cannot be extended; elsewhere the default one may have been.
+        extended = site.platform != "eks" or any(name not in (None, "default-scheduler") for name in named)
+        if 1 < devices < whole and not extended:
+            message = (
+                f"asks for {devices} of the {whole} devices of {pool.title}, and only Neuron's scheduler extension "
+                "picks ones that are connected"
+            )
+            edit = f"set accelerators: {whole}, or 1, or name the extension as the pods' schedulerName in patch"
+            yield Finding("neuron-count", ("accelerators",), message, edit)
+        elif 0 < devices < 16 and devices not in _TRN1_COUNTS and pool.machine.name.endswith(_TRN1):
             edit = f"set accelerators: {next(count for count in _TRN1_COUNTS if count > devices)}"
             message = f"asks for {devices}, but {pool.title} hands out 1, 4, 8 or 16 connected devices"
             yield Finding("neuron-count", ("accelerators",), message, edit)

@@ -98,7 +98,7 @@ def plan_pool(name: str, pool_id: str, spec: Pool, machine: Machine, environment
     platform, provisioner, vendor = environment.cluster.platform, spec.provisioner or Simulated(), machine.vendor
     efa = machine.efa > 0 and spec.efa is not False
     disk = to_bytes(spec.disk) if spec.disk else (500 if machine.accelerators else 200) * GI
-    on_nvme = machine.nvme and (provisioner.uses_local_disks or not (spec.disk or platform == "gke"))
+    on_nvme = machine.nvme and (provisioner.uses_local_disks(spec) or not (spec.disk or platform == "gke"))
     resources = allocatable(machine, disk=machine.nvme if on_nvme else disk, efa=efa) | spec.devices
 
     needed = [device for device in machine.devices if device.resource in resources]

@@ -39,7 +39,6 @@ class Provisioner(Model):
     added_taints: ClassVar[tuple[str, ...]] = ()  # keys of those that it puts on nodes by itself
     dedicates_nodes: ClassVar[bool] = False  # taints them, so that other workloads stay off
     limits_size: ClassVar[bool] = True  # if not, a ResourceQuota has to keep the pool within `nodes`
-    uses_local_disks: ClassVar[bool] = False  # for pods' files, even when the pool sizes a boot disk
 
     kind: str
 
@@ -67,6 +66,10 @@ class Provisioner(Model):
     def machine_labels(self, machine: Machine) -> dict[str, str]:
         """Those that it derives from a machine of the table."""
         return {}
+
+    def uses_local_disks(self, pool: Pool) -> bool:
+        """Whether pods' files go to the machine's local disks, even when the pool sizes a boot disk."""
+        return False
 
     def includes_plugin(self, plugin: str) -> bool:
         """Whether the nodes' image runs this device plugin already."""

@@ -11,19 +11,40 @@ from pydantic import Field
 
 from trainstack.checks.cluster import older_than, upgrade_fix
 from trainstack.checks.finding import Finding, Findings
+from trainstack.hardware.labels import INSTANCE_TYPE
 from trainstack.objects.manifest import manifest, present
 from trainstack.plan.identity import slug
 from trainstack.provisioners.base import KUBERNETES_LABELS, Declaration, Provisioner, refuse
-from trainstack.spec.document import KeyPath
+from trainstack.spec.document import KeyPath, show_path
 from trainstack.spec.fields import Word
 from trainstack.spec.quantities import GI
+from trainstack.spec.written import conditions
 
 if TYPE_CHECKING:
     from trainstack.plan.pools import PoolPlan
+    from trainstack.plan.run import Run
     from trainstack.plan.site import Site
+    from trainstack.spec.pools import Pool
 
 _CLASS = "cloud.google.com/compute-class"
 _HYPERDISK_ONLY = ("a3-ultragpu-", "a4")
+# Google's page "GPU machine types" offers these only as spot, flex-start or reserved.
+_NOT_ON_DEMAND = ("a3-highgpu-1g", "a3-highgpu-2g", "a3-highgpu-4g", "a3-ultragpu-", "a4")
+_LOCAL_SSD = 375 * GI
+# Labels that stand for a field of the class. From "About custom ComputeClasses", as are the versions below.
+_CLASS_FIELDS = (
+    INSTANCE_TYPE,
+    *(
+        f"cloud.google.com/{name}"
+        for name in (
+            *("machine-family", "machine-type", "gke-spot", "gke-accelerator", "gke-gpu-driver-version"),
+            *("reservation-name", "reservation-project", "reservation-affinity", "gke-ephemeral-storage-local-ssd"),
+            *("gke-boot-disk", "gke-boot-disk-size", "gke-node-pool-group-name", "gke-workload-type"),
+        )
+    ),
+)
+_SYSTEM_DOMAINS = ("k8s.io", "cloud.google.com", "gke.io")
+_ALWAYS_ALLOWED = ("compute-class", "gke-accelerator-count", "gke-tpu-topology", "gke-tpu-accelerator")
 # From the ComputeClass CRD.
 _GKE_TAINT_VALUE = re.compile(r"([a-z0-9][-A-Za-z0-9_.]{1,61})?[A-Za-z0-9]")
 
@@ -48,6 +69,12 @@ class ComputeClass(Provisioner):
         reserved = [{"name": name, **zones} for name in spec.reservations]
         gpu = {"type": machine.gke_accelerator, "count": machine.accelerators, "driverVersion": self.driver}
         disk_type = "hyperdisk-balanced" if machine.name.startswith(_HYPERDISK_ONLY) else "pd-balanced"
+        local_ssds = round(machine.nvme / _LOCAL_SSD) if self.uses_local_disks(spec) else 0
+        storage = {
+            "bootDiskSize": math.ceil(pool.disk / GI),
+            "bootDiskType": disk_type,
+            "localSSDCount": local_ssds or None,
+        }
         rule = {
             "machineType": machine.name,
             "gpu": gpu if machine.accelerators else None,
@@ -56,12 +83,10 @@ class ComputeClass(Provisioner):
             "reservations": {"affinity": "Specific", "specific": reserved} if reserved else None,
             # A named reservation carries the zone itself.
             "location": None if reserved else zones,
-            "storage": {"bootDiskSize": math.ceil(pool.disk / GI), "bootDiskType": disk_type},
-        }
-        nodes = {
+            "storage": present(storage),
+            # A rule takes these from GKE 1.33.4, and nodePoolConfig only from 1.34.1.
             "nodeLabels": spec.labels,
             "taints": [taint.model_dump(exclude_none=True) for taint in spec.taints],
-            "serviceAccount": self.service_account,
         }
         body = {
             "priorities": [present(rule)],
@@ -69,7 +94,7 @@ class ComputeClass(Provisioner):
             "nodePoolAutoCreation": {"enabled": True},
             # Otherwise GKE moves running pods to nodes that it likes better.
             "activeMigration": {"optimizeRulePriority": False},
-            "nodePoolConfig": present(nodes),
+            "nodePoolConfig": present({"serviceAccount": self.service_account}),
         }
         return [Declaration(manifest("cloud.google.com/v1", "ComputeClass", pool.selector[_CLASS], spec=present(body)))]
 
@@ -77,16 +102,34 @@ class ComputeClass(Provisioner):
         # GKE keeps these prefixes for its own classes.
         return {_CLASS: slug(f"x-{pool_id}") if pool_id.startswith(("gke", "autopilot")) else pool_id}
 
+    def uses_local_disks(self, pool: Pool) -> bool:
+        # A reservation is matched only by a rule that counts the machine's local SSDs, which then hold pods' files.
+        return bool(pool.reservations)
+
     def required_apis(self) -> list[tuple[str, str]]:
         return [("cloud.google.com/v1", "computeclasses")]
 
     def check(self, pool: PoolPlan, site: Site) -> Findings:
-        machine = pool.machine
+        spec, machine = pool.spec, pool.machine
         if machine.accelerators and not machine.gke_accelerator:
             fix = f"add gkeAccelerator, such as nvidia-l4, to trainstack:machines.{machine.name}"
             yield refuse("machine", f"a compute class needs GKE's name for the accelerator of {machine.name}", fix)
-        if older_than(site, 30):
-            yield Finding("cluster-version", ("provisioner",), "compute classes need GKE 1.30", fix=upgrade_fix(30))
+        if spec.capacity == "on-demand" and not spec.reservations and machine.name.startswith(_NOT_ON_DEMAND):
+            at = f"trainstack:pools.{pool.name}.capacity"
+            fix = f"set {at}: flex-start; or set {at}: spot; or use a reservation"
+            yield refuse("capacity", f"Google does not sell {machine.name} on demand, so no node would start", fix)
+        needs = (
+            ("labels", spec.labels, "labels in a compute class need GKE 1.33.2", 33),
+            ("taints", spec.taints, "taints in a compute class need GKE 1.33.4", 33),
+            ("reservations", spec.reservations, "reservations in a compute class need GKE 1.31.1", 31),
+            ("provisioner", True, "compute classes need GKE 1.30", 30),
+        )
+        for key, used, message, minor in needs:
+            if used and older_than(site, minor):
+                yield Finding("cluster-version", (key,), message, fix=upgrade_fix(minor))
+
+    def check_run(self, run: Run, site: Site) -> Findings:
+        return selectors_beside_class(run, site)
 
     def check_taint(self, at: KeyPath, key: str, value: str | None) -> Findings:
         if re.search(r"kubernetes\.io|^cloud\.google\.com/compute", key):
@@ -94,3 +137,23 @@ class ComputeClass(Provisioner):
         elif value and not _GKE_TAINT_VALUE.fullmatch(value):
             fix = "use three or more characters, and start with a lower-case letter"
             yield Finding("pool-label", at, f"a compute class refuses the taint value {value}", fix=fix)
+
+
+def selectors_beside_class(run: Run, site: Site) -> Findings:
+    """GKE's admission webhook refuses these in a pod that selects a class, even where they agree with it."""
+    pool = run.primary.pool
+    if _CLASS not in pool.selector:
+        return
+    selected = [(path, each.key) for path, each in conditions(run.spec) if path != ("together",)]
+    for path, key in (*selected, *((("pool",), key) for key in pool.selector)):
+        if path == ("pool",):
+            edit, fix = "", f"remove trainstack:pools.{pool.name}.provisioner.selector.{key}"
+        else:
+            edit, fix = f"remove {show_path(path)}", ""
+        domain, _, name = key.rpartition("/")
+        if key in _CLASS_FIELDS:
+            message = f"GKE refuses a pod that selects {key} beside the compute class of pool {pool.name}"
+            yield Finding("class-selector", path, message, edit, fix)
+        elif older_than(site, 32) and domain.endswith(_SYSTEM_DOMAINS) and name not in _ALWAYS_ALLOWED:
+            message = f"before 1.32.3, GKE refuses a pod that selects {key} beside a compute class"
+            yield Finding("cluster-version", path, message, edit, fix or upgrade_fix(32))

@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from trainstack.checks.finding import Findings
 from trainstack.cluster import names
 from trainstack.provisioners.base import KUBERNETES_LABELS, Declaration, Provisioner
+from trainstack.provisioners.compute_class import selectors_beside_class
 from trainstack.spec.fields import Labels
 
 if TYPE_CHECKING:
     from trainstack.plan.pools import PoolPlan
+    from trainstack.plan.run import Run
+    from trainstack.plan.site import Site
 
 
 class Existing(Provisioner):
@@ -32,3 +36,7 @@ class Existing(Provisioner):
 
     def node_selector(self, pool_id: str, platform: str) -> dict[str, str]:
         return self.selector | ({names.POOL: pool_id} if platform == "local" else {})
+
+    def check_run(self, run: Run, site: Site) -> Findings:
+        # The selector may name someone else's compute class.
+        return selectors_beside_class(run, site)

@@ -42,7 +42,6 @@ class Karpenter(Provisioner):
     known_labels = (*KUBERNETES_LABELS, "karpenter.k8s.aws/", "topology.k8s.aws/", "topology.ebs.csi.aws.com/")
     reserved_domains = ("karpenter.sh", "karpenter.k8s.aws")
     dedicates_nodes = True
-    uses_local_disks = True
 
     kind: Literal["karpenter"] = "karpenter"
     cluster_name: Word = Field(description="The `karpenter.sh/discovery` tag of the subnets and security groups.")
@@ -79,6 +78,9 @@ class Karpenter(Provisioner):
         gpus = {"gpu-name": machine.model, "gpu-count": str(machine.accelerators)}
         facts = {"family": family, "size": size} | (gpus if machine.accelerator == "nvidia" else {})
         return {f"karpenter.k8s.aws/instance-{key}": value for key, value in facts.items()}
+
+    def uses_local_disks(self, pool: Pool) -> bool:
+        return True
 
     def includes_plugin(self, plugin: str) -> bool:
         return plugin == "nvidia" and self.ami.startswith("bottlerocket")

@@ -1,10 +1,14 @@
 """Reading a job's `patch`, which has no model."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trainstack.spec.document import KeyPath
-from trainstack.spec.job_file import Job
+
+if TYPE_CHECKING:
+    from trainstack.spec.job_file import Job
 
 
 def leaves(value: Any, path: KeyPath = ("patch",)) -> Iterator[tuple[KeyPath, str, Any]]:

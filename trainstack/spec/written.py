@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from trainstack.spec.containers import Env, MatchExpression, Mount, SizeAmount, Step
 from trainstack.spec.document import KeyPath
-from trainstack.spec.job_file import Job
 
 if TYPE_CHECKING:
     from trainstack.recipes.base import Recipe
+    from trainstack.spec.job_file import Job
 
 
 class RoleKeys(Protocol):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field
@@ -85,6 +86,10 @@ class Volume(Model):
         """What the stack creates for it, in order."""
         return []
 
+    def handle(self, name: str, site: Site) -> tuple[str | None, str] | None:
+        """The driver and handle by which the kubelet knows its PersistentVolume, if the stack makes one."""
+        return None
+
     def injected_requests(self, platform: str) -> Resources:
         """Of the containers that the platform's webhook adds to a pod that mounts it."""
         return {}
@@ -100,6 +105,20 @@ class Volume(Model):
     def check_output(self, name: str, run: Run, site: Site) -> Findings:
         """For a run whose `output` is on it."""
         yield from ()
+
+
+def mounted_through(used: Iterable[str], site: Site) -> dict[str, str]:
+    """For each volume of a pod, the one whose claim the pod uses for it.
+
+    The kubelet mounts one of two volumes with the same handle, and waits for the other for good. A deployed handle
+    cannot change, so such volumes share one claim in the pod: a writable one, since each mount has its own readOnly.
+    """
+    volumes = site.environment.volumes
+    handles = {name: volumes[name].handle(name, site) or name for name in used}
+    first: dict[object, str] = {}
+    for name in sorted(handles, key=lambda name: volumes[name].read_only):
+        first.setdefault(handles[name], name)
+    return {name: first[handle] for name, handle in handles.items()}
 
 
 def not_durable(message: str) -> Finding:
@@ -143,11 +162,29 @@ class Static(Claimed):
     @abstractmethod
     def csi_source(self, volume_name: str, region: str | None) -> CsiSource: ...
 
+    def _source(self, name: str, site: Site) -> CsiSource:
+        return self.csi_source(site.cluster_wide(name), site.environment.cluster.region)
+
+    def handle(self, name: str, site: Site) -> tuple[str | None, str] | None:
+        return (self.driver, self._source(name, site).handle) if self.creates_claim(name) else None
+
+    def check_mount(self, name: str, at: KeyPath, run: Run, site: Site) -> Findings:
+        for role in run.roles:
+            through = mounted_through(role.volumes, site).get(name, name)
+            other = site.environment.volumes[through]
+            if through != name and isinstance(other, Static):
+                ours, theirs = self._source(name, site), other._source(through, site)
+                if (ours.attributes, set(ours.mount_options)) != (theirs.attributes, set(theirs.mount_options)):
+                    message = f"{name} and {through} are one file system, which a pod can mount in only one way"
+                    fix = f"set trainstack:volumes.{name}.options: {list(other.options)}"
+                    edit = f"mount {through} in both places"
+                    yield Finding("same-file-system", at, message, edit, fix if self.options != other.options else "")
+
     def objects(self, name: str, site: Site) -> list[Manifest]:
         if not self.creates_claim(name):
             return []
         volume_name = site.cluster_wide(name)
-        handle, attributes, options = self.csi_source(volume_name, site.environment.cluster.region)
+        handle, attributes, options = self._source(name, site)
         # The empty class keeps the cluster's default one from provisioning a disk instead.
         both = {"accessModes": [self.access_mode], "storageClassName": ""}
         source = {

@@ -12,6 +12,7 @@ from trainstack.plan.run import Container, Role, Run
 from trainstack.plan.site import Site
 from trainstack.spec.containers import EnvValue, SecretRef, Toleration
 from trainstack.spec.job_file import Job
+from trainstack.volumes.base import mounted_through
 
 _FILES, _SHARED_MEMORY = "trainstack-job", "trainstack-shm"
 _DOLLARS = re.compile(r"(\$\$?\([A-Za-z_][-.\w]*\))|\$(?=[$(])")
@@ -38,7 +39,7 @@ def escaped(text: str) -> str:
 
 def pod_template(run: Run, role: Role, site: Site) -> Manifest:
     spec, pool, primary = run.spec, role.pool, role is run.primary
-    used = {name: site.environment.volumes[name] for name in role.volumes}
+    used = {name: site.environment.volumes[name] for name in mounted_through(role.volumes, site).values()}
     volumes = [{"name": name, **volume.pod_source(name, spec.host_network)} for name, volume in used.items()]
     if run.job.files:
         items = [{"key": file_key(path), "path": path} for path in run.job.files]
@@ -84,10 +85,11 @@ def pod_template(run: Run, role: Role, site: Site) -> Manifest:
 
 
 def _container(container: Container, run: Run, role: Role, site: Site) -> Manifest:
+    through = mounted_through(role.volumes, site)
     mounts = [
         present(
             {
-                "name": mount.volume,
+                "name": through[mount.volume],
                 "mountPath": path,
                 "readOnly": mount.read_only or site.environment.volumes[mount.volume].read_only or None,
                 "subPath": mount.sub_path,
