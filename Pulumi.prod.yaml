@@ -19,9 +19,10 @@ config:
       reservations: [cr-00000000000000000] # REPLACE: a reservation or Capacity Block
       provisioner: &karpenter
         kind: karpenter
-        clusterName: training-prod # REPLACE: the karpenter.sh/discovery tag of your subnets
+        clusterName: training-prod # REPLACE: the karpenter.sh/discovery tag of your security groups
         role: KarpenterNodeRole-training-prod # REPLACE
-        securityGroups: [sg-00000000000000000] # REPLACE: for EFA, one must allow all traffic from and to itself
+        subnets: [subnet-00000000000000000] # REPLACE: for EFA, a private one in that zone
+        extraSecurityGroups: [sg-00000000000000000] # REPLACE: for EFA, one that allows all traffic from and to itself
     trainium:
       machine: trn1.32xlarge
       nodes: 4

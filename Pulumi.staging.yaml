@@ -17,9 +17,10 @@ config:
       zone: us-east-1a
       provisioner: &karpenter
         kind: karpenter
-        clusterName: training-staging # REPLACE: the karpenter.sh/discovery tag of your subnets
+        clusterName: training-staging # REPLACE: the karpenter.sh/discovery tag of your security groups
         role: KarpenterNodeRole-training-staging # REPLACE
-        securityGroups: [sg-00000000000000000] # REPLACE: for EFA, one must allow all traffic from and to itself
+        subnets: [subnet-00000000000000000] # REPLACE: for EFA, a private one in that zone
+        extraSecurityGroups: [sg-00000000000000000] # REPLACE: for EFA, one that allows all traffic from and to itself
     trainium:
       machine: trn1.32xlarge
       nodes: 2

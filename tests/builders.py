@@ -16,7 +16,13 @@ from trainstack.spec.load import load_stack
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 
-KARPENTER = {"kind": "karpenter", "clusterName": "demo", "role": "nodes", "securityGroups": ["sg-0123abcd"]}
+KARPENTER = {
+    "kind": "karpenter",
+    "clusterName": "demo",
+    "role": "nodes",
+    "subnets": ["subnet-0a", "subnet-0b"],
+    "securityGroups": ["sg-0123abcd"],
+}
 ENVIRONMENT = {
     "cluster": {"platform": "eks", "context": "demo", "region": "us-east-1"},
     "pools": {"gpu": {"machine": "p4de.24xlarge", "nodes": 4, "zone": "us-east-1a", "provisioner": KARPENTER}},

@@ -8,6 +8,7 @@ INTRODUCTION = """\
 
 Every problem ends with its code in brackets, and has it as `code` in `--json`. Codes are stable.
 An error stops the deployment. A warning does not, unless the stack's policy has `warningsAsErrors`.
+A reminder is a warning about what preflight cannot see, and never stops it.
 `ignore: [CODE]` in a job silences a warning for that job, and does not make a new run.
 [Preflight](preflight.md) says how the checks work.
 """

@@ -17,13 +17,12 @@ config:
         ami: ami-0123456789abcdef0
         subnets: [subnet-0123456789abcdef0]
         securityGroups: [sg-0123456789abcdef0]
-        placementGroup: training
     spot:
       machine: g6.8xlarge
       nodes: 3
       capacity: spot
       efa: false
-      provisioner: {kind: karpenter, clusterName: demo, role: nodes, ami: bottlerocket@v1.20.4}
+      provisioner: {kind: karpenter, clusterName: demo, role: nodes, ami: bottlerocket@v1.20.4, placementGroup: training}
     hyperpod:
       machine: ml.p5.48xlarge
       nodes: 2

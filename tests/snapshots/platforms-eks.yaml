@@ -105,8 +105,6 @@ spec:
   - deviceIndex: 0
     interfaceType: efa-only
     networkCardIndex: 15
-  placementGroupSelector:
-    name: training
   role: nodes
   securityGroupSelectorTerms:
   - id: sg-0123456789abcdef0
@@ -324,6 +322,8 @@ spec:
       volumeSize: 500Gi
       volumeType: gp3
   instanceStorePolicy: RAID0
+  placementGroupSelector:
+    name: training
   role: nodes
   securityGroupSelectorTerms:
   - tags:

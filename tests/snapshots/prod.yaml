@@ -172,7 +172,7 @@ metadata:
   name: trainstack-prod-cpu
 spec:
   amiSelectorTerms:
-  - alias: al2023@v20260724
+  - alias: al2023@v20261112
   blockDeviceMappings:
   - deviceName: /dev/xvda
     ebs:
@@ -182,10 +182,11 @@ spec:
       volumeType: gp3
   role: KarpenterNodeRole-training-prod
   securityGroupSelectorTerms:
-  - id: sg-00000000000000000
-  subnetSelectorTerms:
   - tags:
       karpenter.sh/discovery: training-prod
+  - id: sg-00000000000000000
+  subnetSelectorTerms:
+  - id: subnet-00000000000000000
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
@@ -243,7 +244,7 @@ metadata:
   name: trainstack-prod-h100
 spec:
   amiSelectorTerms:
-  - alias: al2023@v20260724
+  - alias: al2023@v20261112
   blockDeviceMappings:
   - deviceName: /dev/xvda
     ebs:
@@ -356,10 +357,11 @@ spec:
     networkCardIndex: 31
   role: KarpenterNodeRole-training-prod
   securityGroupSelectorTerms:
-  - id: sg-00000000000000000
-  subnetSelectorTerms:
   - tags:
       karpenter.sh/discovery: training-prod
+  - id: sg-00000000000000000
+  subnetSelectorTerms:
+  - id: subnet-00000000000000000
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
@@ -548,7 +550,7 @@ metadata:
   name: trainstack-prod-trainium
 spec:
   amiSelectorTerms:
-  - alias: al2023@v20260724
+  - alias: al2023@v20261112
   blockDeviceMappings:
   - deviceName: /dev/xvda
     ebs:
@@ -587,10 +589,11 @@ spec:
     networkCardIndex: 7
   role: KarpenterNodeRole-training-prod
   securityGroupSelectorTerms:
-  - id: sg-00000000000000000
-  subnetSelectorTerms:
   - tags:
       karpenter.sh/discovery: training-prod
+  - id: sg-00000000000000000
+  subnetSelectorTerms:
+  - id: subnet-00000000000000000
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -171,7 +171,7 @@ metadata:
   name: trainstack-staging-cpu
 spec:
   amiSelectorTerms:
-  - alias: al2023@v20260724
+  - alias: al2023@v20261112
   blockDeviceMappings:
   - deviceName: /dev/xvda
     ebs:
@@ -181,10 +181,11 @@ spec:
       volumeType: gp3
   role: KarpenterNodeRole-training-staging
   securityGroupSelectorTerms:
-  - id: sg-00000000000000000
-  subnetSelectorTerms:
   - tags:
       karpenter.sh/discovery: training-staging
+  - id: sg-00000000000000000
+  subnetSelectorTerms:
+  - id: subnet-00000000000000000
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
@@ -242,7 +243,7 @@ metadata:
   name: trainstack-staging-h100
 spec:
   amiSelectorTerms:
-  - alias: al2023@v20260724
+  - alias: al2023@v20261112
   blockDeviceMappings:
   - deviceName: /dev/xvda
     ebs:
@@ -353,10 +354,11 @@ spec:
     networkCardIndex: 31
   role: KarpenterNodeRole-training-staging
   securityGroupSelectorTerms:
-  - id: sg-00000000000000000
-  subnetSelectorTerms:
   - tags:
       karpenter.sh/discovery: training-staging
+  - id: sg-00000000000000000
+  subnetSelectorTerms:
+  - id: subnet-00000000000000000
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
@@ -545,7 +547,7 @@ metadata:
   name: trainstack-staging-trainium
 spec:
   amiSelectorTerms:
-  - alias: al2023@v20260724
+  - alias: al2023@v20261112
   blockDeviceMappings:
   - deviceName: /dev/xvda
     ebs:
@@ -584,10 +586,11 @@ spec:
     networkCardIndex: 7
   role: KarpenterNodeRole-training-staging
   securityGroupSelectorTerms:
-  - id: sg-00000000000000000
-  subnetSelectorTerms:
   - tags:
       karpenter.sh/discovery: training-staging
+  - id: sg-00000000000000000
+  subnetSelectorTerms:
+  - id: subnet-00000000000000000
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool

@@ -40,7 +40,7 @@ metadata:
   name: demo-dev-gpu
 spec:
   amiSelectorTerms:
-  - alias: al2023@v20260724
+  - alias: al2023@v20261112
   blockDeviceMappings:
   - deviceName: /dev/xvda
     ebs:

@@ -12,8 +12,8 @@ CLOUDS = {"eks": "aws", "gke": "gcp"}
 
 
 def older_than(site: Site, minor: int) -> bool:
-    version = site.environment.cluster.version
-    return version is not None and int(version.split(".")[1]) < minor
+    declared = site.environment.cluster.minor
+    return declared is not None and declared < minor
 
 
 def upgrade_fix(minor: int) -> str:

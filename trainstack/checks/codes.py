@@ -11,6 +11,7 @@ from trainstack.messages.problems import Severity
 class Code(NamedTuple):
     severity: Severity
     meaning: str
+    is_reminder: bool = False  # of a rule that the stack may well keep, out of preflight's sight
 
 
 def _error(meaning: str) -> Code:
@@ -19,6 +20,10 @@ def _error(meaning: str) -> Code:
 
 def _warning(meaning: str) -> Code:
     return Code("warning", meaning)
+
+
+def _reminder(meaning: str) -> Code:
+    return Code("warning", f"{meaning} A reminder.", is_reminder=True)
 
 
 GROUPS: dict[str, dict[str, Code]] = {
@@ -52,6 +57,7 @@ GROUPS: dict[str, dict[str, Code]] = {
         "no-such-node": _error("`require` names a label or value that the pool's nodes do not have."),
         "class-selector": _error("A job selects a label that GKE refuses beside a compute class."),
         "undeclared-label": _warning("`require` names a label that an existing pool does not declare."),
+        "placement-group": _reminder("A pool has a placement group, and reservations that may be Capacity Blocks."),
         "system-priority": _error("A job uses one of Kubernetes' own priorities."),
         "cluster-version": _error("The cluster's declared version lacks something that is used."),
         "injected-proxy": _warning("Istio's proxy is turned on for training pods."),
@@ -82,6 +88,7 @@ GROUPS: dict[str, dict[str, Code]] = {
     "Fabric": {
         "efa-zone": _error("A job that uses EFA could be spread over several zones."),
         "efa-security-group": _warning("Nothing says that the nodes' security group lets EFA traffic out."),
+        "efa-subnet": _reminder("Nothing says that the subnets of nodes with EFA are private."),
         "tcp-fallback": _warning("The machine has EFA, and a job across nodes would not use it."),
         "fabric-env": _warning("A variable contradicts the pod's devices or network."),
     },

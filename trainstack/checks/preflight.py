@@ -71,8 +71,11 @@ def enforced(plan: Plan, problems: list[Problem]) -> list[Problem]:
     if not plan.stack.environment.policy.warnings_as_errors:
         return problems
     note = " (an error by warningsAsErrors)"
+    reminders = {name for name, code in CODES.items() if code.is_reminder}
     return [
-        replace(problem, severity="error", message=problem.message + note) if problem.severity == "warning" else problem
+        replace(problem, severity="error", message=problem.message + note)
+        if problem.severity == "warning" and problem.code not in reminders
+        else problem
         for problem in problems
     ]
 

@@ -28,6 +28,7 @@ class PoolPlan:
     spec: Pool
     provisioner: Provisioner  # the one that it names, which shapes its nodes even where they are simulated
     simulated: bool
+    minor: int | None  # of the cluster's version, if that is declared
     machine: Machine
     disk: int
     selector: dict[str, str]
@@ -121,6 +122,7 @@ def plan_pool(name: str, pool_id: str, spec: Pool, machine: Machine, environment
         spec=spec,
         provisioner=provisioner,
         simulated=platform == "local",
+        minor=environment.cluster.minor,
         machine=machine,
         disk=disk,
         selector=selector,

@@ -75,6 +75,10 @@ class Provisioner(Model):
         """Whether the nodes' image runs this device plugin already."""
         return False
 
+    def lets_pods_be_evicted(self, run: Run, pool: PoolPlan, site: Site) -> bool:
+        """Whether the run's pods in the pool are better off without the annotation that keeps Karpenter away."""
+        return False
+
     def required_apis(self) -> list[tuple[str, str]]:
         """The apiVersion and plural of each resource that the cluster must serve."""
         return []

@@ -32,6 +32,16 @@ _DISRUPTION = {
     "consolidateAfter": "5m",
     "budgets": [{"nodes": "0", "reasons": ["Drifted", "Underutilized"]}, {"nodes": "100%", "reasons": ["Empty"]}],
 }
+# Karpenter looks an alias up by date and Kubernetes version, and a release has images only for the versions of its day.
+# Each release here is paired with the newest minor version that it has.
+_AL2023 = {"al2023@v20260724": 36, "al2023@v20261112": 37}
+# Karpenter takes a node for empty if its pods' priorities are no higher than this.
+_WEIGHTLESS_PRIORITY = -(2**25)
+_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+
+Ami = Annotated[
+    str, matching(r"(al2023|bottlerocket)@v[0-9.]+|ami-[0-9a-f]+", "a pinned AMI", "write al2023@vDATE, or an AMI's id")
+]
 
 
 class Karpenter(Provisioner):
@@ -46,13 +56,22 @@ class Karpenter(Provisioner):
     kind: Literal["karpenter"] = "karpenter"
     cluster_name: Word = Field(description="The `karpenter.sh/discovery` tag of the subnets and security groups.")
     role: Word = Field(description="The nodes' IAM role.")
-    ami: Annotated[
-        str,
-        matching(r"(al2023|bottlerocket)@v[0-9.]+|ami-[0-9a-f]+", "a pinned AMI", "write al2023@vDATE, or an AMI's id"),
-    ] = Field("al2023@v20260724", description="A pinned alias, or the id of an AL2023 image.")
-    subnets: tuple[Word, ...] = Field((), description="Subnet ids. Omitted: found by `clusterName`.")
-    security_groups: tuple[Word, ...] = Field((), description="Security group ids. Omitted: found by `clusterName`.")
-    placement_group: Word | None = Field(None, description="An existing placement group. Omitted: none.")
+    ami: Ami | None = Field(
+        None,
+        description="A pinned alias, or the id of an AL2023 image. Omitted: one for the cluster's `version`.",
+    )
+    subnets: tuple[Word, ...] = Field(
+        (), description="Subnet ids; private ones for EFA. Omitted: found by `clusterName`."
+    )
+    security_groups: tuple[Word, ...] = Field(
+        (), description="All of the nodes' security groups, the cluster's own too. Omitted: found by `clusterName`."
+    )
+    extra_security_groups: tuple[Word, ...] = Field(
+        (), description="Ids of security groups to add to those, such as one for EFA. Omitted: none."
+    )
+    placement_group: Word | None = Field(
+        None, description="An existing placement group; not for a Capacity Block. Omitted: none."
+    )
     node_overlay: bool = Field(
         False, description="Karpenter's NodeOverlay gate is on. Without it, no node is launched for hugepages."
     )
@@ -83,7 +102,26 @@ class Karpenter(Provisioner):
         return True
 
     def includes_plugin(self, plugin: str) -> bool:
-        return plugin == "nvidia" and self.ami.startswith("bottlerocket")
+        return plugin == "nvidia" and self.is_bottlerocket
+
+    @property
+    def is_bottlerocket(self) -> bool:
+        return (self.ami or "").startswith("bottlerocket")
+
+    def image(self, pool: PoolPlan) -> str:
+        """The oldest release that suits, so that a pool's image changes only when it must."""
+        # NVIDIA's newer drivers have dropped the V100.
+        minor = pool.minor or (0 if pool.machine.model == "v100" else math.inf)
+        return self.ami or next((alias for alias, newest in _AL2023.items() if minor <= newest), max(_AL2023))
+
+    def lets_pods_be_evicted(self, run: Run, pool: PoolPlan, site: Site) -> bool:
+        """Karpenter does not evict a do-not-disrupt pod when spot is reclaimed, so it would die without a SIGTERM.
+
+        The NodePool's budgets still keep drift and consolidation away from any node that is not empty.
+        """
+        priority = site.environment.priorities.get(run.spec.priority or "")
+        weightless = priority is not None and (priority.value or 0) <= _WEIGHTLESS_PRIORITY
+        return pool.spec.capacity == "spot" and not weightless and _DELETION_COST not in run.spec.pod_annotations
 
     def required_apis(self) -> list[tuple[str, str]]:
         overlay = [("karpenter.sh/v1alpha1", "nodeoverlays")] if self.node_overlay else []
@@ -95,9 +133,21 @@ class Karpenter(Provisioner):
                 "capacity", "flex-start exists only on GKE", f"set trainstack:pools.{pool.name}.capacity: on-demand"
             )
         ids = (("reservations", "cr-", pool.spec.reservations), ("provisioner", "subnet-", self.subnets))
-        for key, prefix, given in (*ids, ("provisioner", "sg-", self.security_groups)):
+        for key, prefix, given in (*ids, ("provisioner", "sg-", self.security_groups + self.extra_security_groups)):
             for wrong in (each for each in given if not re.fullmatch(f"{prefix}[0-9a-z]+", each)):
                 yield refuse(key, f"{wrong} is not an id of the form {prefix}0123abcd", "copy the id from EC2")
+        yield from self._check_image(pool, site)
+
+    def _check_image(self, pool: PoolPlan, site: Site) -> Findings:
+        ami, minor = self.ami or "", site.environment.cluster.minor or 0
+        at = f"trainstack:pools.{pool.name}.provisioner.ami"
+        if not ami and minor > max(_AL2023.values()):
+            message = f"trainstack knows of no AL2023 release for EKS 1.{minor}, and without an image no node starts"
+            fix = f"give {at} the al2023@vDATE of a release of awslabs/amazon-eks-ami that has 1.{minor}"
+            yield Finding("cluster-version", ("provisioner",), message, fix=fix)
+        elif ami.startswith("al2023@") and any(ami <= alias and newest < minor for alias, newest in _AL2023.items()):
+            message = f"{ami} is older than EKS 1.{minor}, so it has no image for it and no node starts"
+            yield Finding("cluster-version", ("provisioner", "ami"), message, fix=f"name a newer one; or remove {at}")
 
     def check_run(self, run: Run, site: Site) -> Findings:
         pool = run.primary.pool
@@ -106,13 +156,29 @@ class Karpenter(Provisioner):
             message = f"Karpenter knows of no hugepages on {pool.title}, so it launches no node for this pod"
             fix = f"turn on its NodeOverlay gate and set {at}.nodeOverlay: true"
             yield Finding("hugepages", ("hugepages",), message, "remove hugepages", fix)
-        if EFA in run.primary.requests and run.spans_nodes and not self.security_groups:
+        if EFA in run.primary.requests and run.spans_nodes and not self.security_groups + self.extra_security_groups:
             message = (
                 f"pool {pool.name} finds its security groups by tag. EFA needs one that allows all traffic from "
                 "and to itself; an outbound rule for 0.0.0.0/0 does not match it"
             )
-            fix = f"name such a group in {at}.securityGroups; or if one is tagged, set ignore: [efa-security-group]"
+            fix = (
+                f"name such a group in {at}.extraSecurityGroups; or if one is tagged, set ignore: [efa-security-group]"
+            )
             yield Finding("efa-security-group", ("pool",), message, fix=fix)
+        if pool.efa and not self.subnets:
+            message = (
+                f"pool {pool.name} takes any tagged subnet. A node with EFA has several interfaces, so it gets no "
+                "public address, and in a public subnet it cannot pull images"
+            )
+            fix = f"name private ones in {at}.subnets; or if only private ones are tagged, set ignore: [efa-subnet]"
+            yield Finding("efa-subnet", ("pool",), message, fix=fix)
+        if self.placement_group and pool.spec.reservations:
+            message = (
+                f"pool {pool.name} has reservations and a placement group. EC2 launches no node that way from a "
+                "Capacity Block, or from a reservation that was made outside the group"
+            )
+            fix = f"remove {at}.placementGroup; or if they were made in the group, set ignore: [placement-group]"
+            yield Finding("placement-group", ("pool",), message, fix=fix)
 
 
 def _requirement(key: str, value: str) -> Manifest:
@@ -124,18 +190,20 @@ def _node_class(pool: PoolPlan, provisioner: Karpenter) -> Manifest:
         return [{"id": each} for each in ids] or [{"tags": {"karpenter.sh/discovery": provisioner.cluster_name}}]
 
     # An alias picks the NVIDIA or Neuron image by the machine.
-    alias = "@" in provisioner.ami
+    image = provisioner.image(pool)
+    alias = "@" in image
     disk = {"volumeSize": f"{math.ceil(pool.disk / GI)}Gi", "volumeType": "gp3", "throughput": 500, "encrypted": True}
     disks = [{"deviceName": "/dev/xvda", "ebs": disk}]
-    if provisioner.ami.startswith("bottlerocket"):
+    if provisioner.is_bottlerocket:
         system = {"volumeSize": "4Gi", "volumeType": "gp3", "encrypted": True}
         disks = [{"deviceName": "/dev/xvda", "ebs": system}, {"deviceName": "/dev/xvdb", "ebs": disk}]
     spec = {
         "role": provisioner.role,
         "amiFamily": None if alias else "AL2023",
-        "amiSelectorTerms": [{"alias" if alias else "id": provisioner.ami}],
+        "amiSelectorTerms": [{"alias" if alias else "id": image}],
         "subnetSelectorTerms": terms(provisioner.subnets),
-        "securityGroupSelectorTerms": terms(provisioner.security_groups),
+        "securityGroupSelectorTerms": terms(provisioner.security_groups)
+        + [{"id": each} for each in provisioner.extra_security_groups],
         "blockDeviceMappings": disks,
         "networkInterfaces": _interfaces(pool.efa) if pool.efa else None,
         "instanceStorePolicy": "RAID0" if pool.machine.nvme else None,

@@ -54,6 +54,10 @@ class Cluster(Model):
         None, description="Kubernetes' version, in quotes. Omitted: new enough for everything."
     )
 
+    @property
+    def minor(self) -> int | None:
+        return int(self.version.split(".")[1]) if self.version else None
+
     @model_validator(mode="after")
     def _named(self) -> Self:
         if self.platform != "local" and not self.context:
@@ -158,7 +162,9 @@ class Policy(Model):
     allow_host_network: bool = Field(True, description="Whether pods may use the node's network.")
     allow_host_path: bool = Field(True, description="Whether pods may mount the node's files.")
     max_hourly_cost: float | None = Field(None, ge=0, description="US dollars an hour for all runs. Omitted: no cap.")
-    warnings_as_errors: bool = Field(False, description="Refuse what preflight would only warn of.")
+    warnings_as_errors: bool = Field(
+        False, description="Refuse what preflight would only warn of, but for its reminders."
+    )
     require_success: bool = Field(False, description="`promote` accepts only content that succeeded in its source.")
 
 

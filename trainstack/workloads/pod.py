@@ -6,7 +6,7 @@ from trainstack.cluster import names
 from trainstack.hardware.labels import HOSTNAME
 from trainstack.hardware.resources import quantities
 from trainstack.objects.manifest import Manifest, present
-from trainstack.plan.annotations import POD_ANNOTATIONS
+from trainstack.plan.annotations import DO_NOT_DISRUPT, POD_ANNOTATIONS
 from trainstack.plan.identity import digest
 from trainstack.plan.run import Container, Role, Run
 from trainstack.plan.site import Site
@@ -53,13 +53,16 @@ def pod_template(run: Run, role: Role, site: Site) -> Manifest:
             {"name": _SHARED_MEMORY, "emptyDir": present({"medium": "Memory", "sizeLimit": spec.shared_memory})}
         )
     for_volumes = {key: value for volume in used.values() for key, value in volume.pod_annotations.items()}
+    defaults = dict(POD_ANNOTATIONS)
+    if pool.node_source.lets_pods_be_evicted(run, pool, site):
+        del defaults[DO_NOT_DISRUPT]
     run_as = spec.run_as
     identity = run_as and present({"runAsUser": run_as.user, "runAsGroup": run_as.group, "fsGroup": run_as.fs_group})
     own_tolerations = [_toleration(each) for each in spec.tolerations] if pool.name == spec.pool else []
     return {
         "metadata": {
             "labels": spec.labels | run_labels(run.name, run.job.name, site) | {names.ROLE: role.name},
-            "annotations": POD_ANNOTATIONS | for_volumes | spec.pod_annotations,
+            "annotations": defaults | for_volumes | spec.pod_annotations,
         },
         "spec": present(
             {

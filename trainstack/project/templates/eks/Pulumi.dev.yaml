@@ -5,6 +5,7 @@ config:
     platform: eks
     context: my-cluster # REPLACE: from `kubectl config get-contexts`
     region: us-east-1 # REPLACE
+    version: "1.37" # REPLACE: the nodes' image depends on it
     namespace: training
   trainstack:pools:
     gpu:
