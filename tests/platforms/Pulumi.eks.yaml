@@ -37,5 +37,6 @@ config:
     exports: {kind: s3, bucket: example-corpus}
     theirs: {kind: claim, existing: true, claimName: data.v2}
     fast: {kind: scratch, memory: true, size: 8Gi}
+    office: {kind: nfs, server: files.example.com, path: /office}
   trainstack:serviceAccounts:
     trainer: {iamRole: "arn:aws:iam::123456789012:role/trainer"}

@@ -569,12 +569,12 @@ metadata:
   annotations:
     pulumi.com/deletionPropagationPolicy: background
     pulumi.com/skipAwait: 'true'
-    trainstack/record: '{"format":1,"run":"all-volumes-96f52b78","job":"all-volumes","kind":"batch","content":"96f52b784da7e79b","point":{},"parts":{"kind":"6532","pool":"e7cb","image":"85a1","mounts":"24e3","output":"92f5","serviceAccount":"ebe0"},"uses":{"pools/block":"1d90","serviceAccounts/trainer":"fcbc","volumes/lustre":"d524","volumes/homes":"6555","volumes/corpus":"b7cd","volumes/exports":"212a","volumes/theirs":"8a5c","volumes/fast":"7423"},"pool":"block","nodes":1,"accelerators":8,"hourly_cost":63.296,"directory":"/lustre/eks/all-volumes-96f52b78","tensorboard":false}'
+    trainstack/record: '{"format":1,"run":"all-volumes-6dbf13c2","job":"all-volumes","kind":"batch","content":"6dbf13c239d974f6","point":{},"parts":{"kind":"6532","pool":"e7cb","image":"85a1","mounts":"5787","output":"92f5","serviceAccount":"ebe0"},"uses":{"pools/block":"1d90","serviceAccounts/trainer":"fcbc","volumes/lustre":"d524","volumes/homes":"6555","volumes/corpus":"b7cd","volumes/exports":"212a","volumes/theirs":"8a5c","volumes/fast":"7423","volumes/office":"7423"},"pool":"block","nodes":1,"accelerators":8,"hourly_cost":63.296,"directory":"/lustre/eks/all-volumes-6dbf13c2","tensorboard":false}'
   labels:
     trainstack/job: all-volumes
-    trainstack/run: all-volumes-96f52b78
+    trainstack/run: all-volumes-6dbf13c2
     trainstack/stack: platforms-eks
-  name: all-volumes-96f52b78
+  name: all-volumes-6dbf13c2
   namespace: eks
 spec:
   backoffLimit: 3
@@ -593,15 +593,15 @@ spec:
       labels:
         trainstack/job: all-volumes
         trainstack/role: worker
-        trainstack/run: all-volumes-96f52b78
+        trainstack/run: all-volumes-6dbf13c2
         trainstack/stack: platforms-eks
     spec:
       containers:
       - env:
         - name: TRAINSTACK_RUN
-          value: all-volumes-96f52b78
+          value: all-volumes-6dbf13c2
         - name: TRAINSTACK_OUTPUT
-          value: /lustre/eks/all-volumes-96f52b78
+          value: /lustre/eks/all-volumes-6dbf13c2
         - name: TRAINSTACK_NODES
           value: '1'
         - name: TRAINSTACK_WORLD_SIZE
@@ -634,6 +634,8 @@ spec:
           name: theirs
         - mountPath: /fast
           name: fast
+        - mountPath: /office
+          name: office
         - mountPath: /dev/shm
           name: trainstack-shm
       enableServiceLinks: false
@@ -646,9 +648,9 @@ spec:
         - name: NVIDIA_VISIBLE_DEVICES
           value: void
         - name: TRAINSTACK_RUN
-          value: all-volumes-96f52b78
+          value: all-volumes-6dbf13c2
         - name: TRAINSTACK_OUTPUT
-          value: /lustre/eks/all-volumes-96f52b78
+          value: /lustre/eks/all-volumes-6dbf13c2
         - name: TRAINSTACK_NODES
           value: '1'
         - name: TRAINSTACK_WORLD_SIZE
@@ -678,6 +680,8 @@ spec:
           name: theirs
         - mountPath: /fast
           name: fast
+        - mountPath: /office
+          name: office
         - mountPath: /dev/shm
           name: trainstack-shm
       nodeSelector:
@@ -716,6 +720,10 @@ spec:
           medium: Memory
           sizeLimit: 8Gi
         name: fast
+      - name: office
+        nfs:
+          path: /office
+          server: files.example.com
       - emptyDir:
           medium: Memory
         name: trainstack-shm
