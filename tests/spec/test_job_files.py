@@ -77,7 +77,7 @@ def test_patch_is_typed_as_kubectl_would(files):
 MISTAKES = [
     ("imge: x", "unknown-key", "imge", "did you mean image?"),
     ("working_dir: /x", "unknown-key", "working_dir", "did you mean workingDir?"),
-    ("gpus: 2", "unknown-key", "gpus", "did you mean accelerators?"),
+    ("gpus: 2", "unknown-key", "gpus", "write accelerators, a count"),
     ("init: [{name: a, comand: [x]}]", "unknown-key", "init[0].comand", "did you mean command?"),
     ("env: {T: {secrt: a, key: b}}", "unknown-key", "env.T.secrt", "did you mean secret?"),
     ("mounts: {/a: {volume: shared, readonly: true}}", "unknown-key", "mounts./a.readonly", "did you mean readOnly?"),

@@ -39,6 +39,10 @@ GROUPS: dict[str, dict[str, Code]] = {
         "link": _error("A link leaves the job's folder."),
         "nested-secret": _error("A Pulumi secret is inside a structure, from where it would reach the state."),
         "unset-secret": _error("A secret's config key is unset, or in clear text."),
+        "unread-environment": _error(
+            "Something is missing that may be in an ESC environment, which only Pulumi reads."
+        ),
+        "unused-config": _warning("A `trainstack:` config key is neither a section nor the value of a secret."),
         "unused-override": _warning("An override names no job."),
     },
     "Fit": {

@@ -1,11 +1,13 @@
 """The entry point. Command modules import what is slow inside their functions, so that `--help` stays quick."""
 
+import os
 import sys
+from typing import Annotated
 
 import typer
 
 from trainstack.cli import check, diff, import_, init, local, logs, promote, rehearse, render, stacks, status, stop
-from trainstack.cli.output import print_problems
+from trainstack.cli.output import print_problems, write_any_text
 from trainstack.messages.problems import Failure, Refused
 
 app = typer.Typer(
@@ -31,7 +33,28 @@ app.command()(stop.stop)
 app.add_typer(local.app, name="local")
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"trainstack {version('trainstack')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    if sys.getfilesystemencoding() == "ascii":
+        # Such a locale is one that was never set. Only a new interpreter takes file names and arguments as UTF-8.
+        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+    write_any_text()
     try:
         app()
     except Refused as refusal:

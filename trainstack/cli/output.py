@@ -1,5 +1,6 @@
 """Printing: colour on a terminal, and plain text when piped."""
 
+import io
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -15,6 +16,13 @@ if TYPE_CHECKING:
     from trainstack.diff.report import Report
 
 _COLOURS = {"error": "red", "warning": "yellow"}
+
+
+def write_any_text() -> None:
+    """What the terminal's encoding lacks is escaped."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def print_json(value: object) -> None:

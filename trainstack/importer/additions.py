@@ -84,10 +84,12 @@ def _refuse_if_invalid(config: Config) -> None:
             value = value.get(part) if isinstance(value, dict) else None
         return path[:1] == ("volumes",) and isinstance(value, str) and is_placeholder(value)
 
-    if mistakes := list(config.mistakes()):
+    if mistakes := config.mistakes():
         raise Refused(mistakes)
     try:
         validate(Environment, sections, report)
-    except Refused:
+    except Refused as refusal:
+        if (unread := config.unread()) and any(problem.code == "missing-key" for problem in refusal.problems):
+            raise Refused([unread]) from None
         if not all(map(left_by_import, paths)):
             raise

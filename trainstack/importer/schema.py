@@ -10,7 +10,7 @@ from typing import Any
 from kubernetes import client
 
 from trainstack.importer.sources import Source
-from trainstack.messages.problems import Problem, errors, nearest
+from trainstack.messages.problems import Problem, first_of, nearest
 from trainstack.spec.document import KeyPath
 from trainstack.spec.scalars import as_yaml
 
@@ -53,10 +53,17 @@ def typed(source: Source) -> tuple[Source, list[Problem]]:
     """Without its status and unknown fields. A number that is a placeholder stays text. With errors, it is unusable."""
     if not (source.is_job or (source.kind in _READ and source.body["apiVersion"] in ("v1", "scheduling.k8s.io/v1"))):
         return source, []
-    problems: list[Problem] = []
+    malformed: list[tuple[KeyPath, str, str]] = []
+    unknown: list[tuple[KeyPath, str]] = []  # with the type that lacks the field
 
     def refuse(path: KeyPath, message: str, fix: str) -> None:
-        problems.append(source.problem("error", "malformed", path, message, fix))
+        malformed.append((path, message, fix))
+
+    def warn(path: KeyPath, kind: str) -> Problem:
+        meant = nearest(str(path[-1]), _fields(kind)[0])
+        fix = f"did you mean {meant}?" if meant else "check its indentation"
+        message = "is not a field that Kubernetes knows here, and is left out"
+        return source.problem("warning", "unknown-field", path, message, fix)
 
     def read(value: Any, kind: str, path: KeyPath) -> Any:
         if kind == "object":
@@ -83,15 +90,14 @@ def typed(source: Source) -> tuple[Source, list[Problem]]:
         for key in required:
             if value.get(key) in (None, "", []):
                 refuse(path, f"has no {key}", "add it, or check the indentation")
-        for key in (key for key in value if key not in fields):
-            fix = f"did you mean {meant}?" if (meant := nearest(key, fields)) else "check its indentation"
-            message = "is not a field that Kubernetes knows here, and is left out"
-            problems.append(source.problem("warning", "unknown-field", (*path, key), message, fix))
+        unknown.extend(((*path, key), kind) for key in value if key not in fields)
         return {k: read(item, fields[k], (*path, k)) for k, item in value.items() if k in fields and item is not None}
 
     body = {key: value for key, value in source.body.items() if key != "status"}
     body = read(body, source.kind if source.kind in _KUBEFLOW else f"V1{source.kind}", ())
-    return replace(source, body=body), problems if source.is_job else errors(problems)
+    problems = first_of(malformed, lambda each: source.problem("error", "malformed", *each))
+    problems += first_of(unknown, lambda each: warn(*each)) if source.is_job else ()
+    return replace(source, body=body), problems
 
 
 @cache

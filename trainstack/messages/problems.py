@@ -1,11 +1,15 @@
 """How trainstack says that something is wrong: what, where, and what to do about it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Literal
+from typing import Literal, TypeVar
 
 Severity = Literal["error", "warning"]
+T = TypeVar("T")
+
+MOST_REPORTED = 50
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,28 @@ def errors(problems: Iterable[Problem]) -> list[Problem]:
     return [problem for problem in problems if problem.severity == "error"]
 
 
+def first_of(mistakes: Sequence[T], tell: Callable[[T], Problem]) -> list[Problem]:
+    """A problem for each of the first mistakes, and one that counts the rest. Each takes time to word and to read."""
+    problems = list(map(tell, mistakes[: MOST_REPORTED + 1]))
+    if (rest := len(mistakes) - MOST_REPORTED) > 1:
+        message = f"{rest:,} more problems, from this one on, are not shown"
+        problems[-1] = replace(problems[-1], path="", message=message, fix="see to those above first")
+    return problems
+
+
+def plain(word: str) -> str:
+    """The same for `working_dir`, `working-dir` and `workingDir`."""
+    return re.sub("[-_. ]", "", word.lower())
+
+
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    by_plain = {name.lower(): name for name in known}
-    matches = get_close_matches(word.lower(), by_plain, n=1)
+    """The name that `word` is a slip for, if any. One that merely resembles it would mislead."""
+    if word in (names := list(known)):
+        return word
+    by_plain, typed = {plain(name): name for name in names}, plain(word)
+    # In a short word, two swapped letters are too large a share for the ratio.
+    swapped = (typed[:at] + typed[at + 1] + typed[at] + typed[at + 2 :] for at in range(min(len(typed) - 1, 8)))
+    matches = get_close_matches(typed, by_plain, n=1, cutoff=0.8) or [each for each in swapped if each in by_plain]
     return by_plain[matches[0]] if matches else None
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from trainstack.hardware.machines import find_machine, table
-from trainstack.messages.problems import Failure, suggest
+from trainstack.messages.problems import Failure
 from trainstack.plan.identity import slug
 from trainstack.plan.pools import PoolPlan, plan_pool
+from trainstack.spec import vocabulary
 from trainstack.spec.environment import Environment
 from trainstack.spec.pools import Pool
 
@@ -40,7 +41,8 @@ class Site:
     def plan_pool(self, name: str, spec: Pool) -> PoolPlan:
         machine = find_machine(spec.machine, self.environment.machines)
         if machine is None:
-            raise Failure(f"pool {name}: {spec.machine} is not a known machine", suggest(spec.machine, table()))
+            fix = vocabulary.for_machine(spec.machine, table())
+            raise Failure(f"pool {name}: {spec.machine} is not a known machine", fix)
         return plan_pool(name, self.cluster_wide(name), spec, machine, self.environment)
 
     def cluster_wide(self, name: str) -> str:

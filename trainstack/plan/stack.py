@@ -11,6 +11,7 @@ from trainstack.plan.jobs import plan_runs
 from trainstack.plan.references import entries, references
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
+from trainstack.spec import vocabulary
 from trainstack.spec.environment import Operator, OperatorName
 from trainstack.spec.stack import JobFolder, Stack
 
@@ -60,6 +61,8 @@ def plan_stack(stack: Stack) -> Plan:
         problems += obstacles
         if not obstacles and all(ref.name in site.pools for ref in references(job.spec) if ref.section == "pools"):
             runs += plan_runs(job, site)
+    if stack.unread and any(problem.code == "unknown-name" for problem in problems):
+        problems.insert(0, stack.unread)
     return Plan(stack, site, tuple(runs), tuple(problems))
 
 
@@ -67,8 +70,7 @@ def _unknown_machines(stack: Stack, site: Site) -> Iterator[Problem]:
     for name, pool in stack.environment.pools.items():
         if name not in site.pools:
             known = (*table(), *stack.environment.machines)
-            fix = suggest(pool.machine, known, "describe it under trainstack:machines")
-            fix += " If not, describe it under trainstack:machines" if fix.endswith("?") else ""
+            fix = vocabulary.for_machine(pool.machine, known)
             yield stack.problem(
                 "error", "unknown-name", ("pools", name, "machine"), f"{pool.machine} is not a known machine", fix
             )

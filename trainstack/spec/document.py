@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -16,6 +16,7 @@ from trainstack.spec.quantities import MI
 MAX_BYTES = MI
 MAX_DEPTH = 64
 MAX_VALUES = 100_000  # counting each use of an alias
+MAX_REPEATED = 2 * MI  # characters that aliases add to a file
 
 KeyPath = tuple[str | int, ...]
 # Gives a plain (unquoted) scalar its value, knowing where it stands.
@@ -142,18 +143,30 @@ def _trees(text: str) -> list[yaml.Node]:
     return [node for node in nodes if node.tag != "tag:yaml.org,2002:null"]
 
 
+@lru_cache(maxsize=MAX_DEPTH)
+def _entries(mapping: yaml.MappingNode) -> dict[str | int, tuple[yaml.Node, yaml.Node]]:
+    return {key.value: (key, value) for key, value in mapping.value}
+
+
 def _entry(mapping: yaml.MappingNode, name: str | int) -> tuple[yaml.Node, yaml.Node] | None:
     # A mount path may have a trailing slash, and a config key may leave out the project's namespace.
     spellings = (name, f"{name}/", str(name).removeprefix("trainstack:"))
-    own = next(((key, value) for key, value in mapping.value if key.value in spellings), None)
+    entries = _entries(mapping)
+    own = next((entries[each] for each in spellings if each in entries), None)
     merged = (
         source
-        for key, value in mapping.value
-        if key.value == "<<"
+        for _, value in filter(None, [entries.get("<<")])
         for source in (value.value if isinstance(value, yaml.SequenceNode) else [value])
         if isinstance(source, yaml.MappingNode)
     )
     return own or next(filter(None, (_entry(source, name) for source in merged)), None)
+
+
+class _Anchor(NamedTuple):
+    value: Any
+    values: int
+    length: int  # of all its keys and scalars
+    depth: int
 
 
 class _Builder:
@@ -162,8 +175,9 @@ class _Builder:
     def __init__(self, document: Document, resolve: Resolver, max_values: int) -> None:
         self.document, self.resolve, self.max_values = document, resolve, max_values
         self.next: Callable[[], Any] = FastLoader(document.text).get_event
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, how many values it holds, and how deep it is
-        self.count = self.deepest = 0
+        self.anchors: dict[str, _Anchor] = {}
+        self.count = self.length = self.deepest = 0
+        self.repeated_count = self.repeated_length = 0  # the part of these that aliases add
 
     def documents(self) -> list[tuple[int, Any]]:
         found = []
@@ -176,19 +190,21 @@ class _Builder:
         return found
 
     def value(self, event: Any, path: KeyPath) -> Any:
-        kind, before, outer = type(event), self.count, self.deepest
+        kind, before, start, outer = type(event), self.count, self.length, self.deepest
         self.count, self.deepest = before + 1, len(path)
         value: Any
         if kind is yaml.AliasEvent:
             if event.anchor not in self.anchors:
                 raise self.refuse(event, f"*{event.anchor} names no earlier anchor", "define it first, or quote it")
-            value, size, depth = self.anchors[event.anchor]
-            self.count, self.deepest = before + size, len(path) + depth
+            value, size, length, depth = self.anchors[event.anchor]
+            self.count, self.length, self.deepest = before + size, start + length, len(path) + depth
+            self.repeat(event, size, length)
         elif event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
             raise self.refuse(event, "has a YAML tag, which means nothing here", "quote text that starts with !")
         elif kind is yaml.ScalarEvent:
             plain = not event.style and not (event.tag or "").endswith(":str")
             value = self.resolve(event.value, path) if plain else event.value
+            self.length += len(event.value)
         elif len(path) < MAX_DEPTH:
             value = self.mapping(path) if kind is yaml.MappingStartEvent else list(self.items(path))
         else:
@@ -201,9 +217,20 @@ class _Builder:
         if event.anchor and kind is not yaml.AliasEvent:
             if event.anchor in self.anchors:
                 raise self.refuse(event, f"defines &{event.anchor} twice", "rename one of them")
-            self.anchors[event.anchor] = (value, self.count - before, self.deepest - len(path))
+            self.anchors[event.anchor] = _Anchor(
+                value, self.count - before, self.length - start, self.deepest - len(path)
+            )
         self.deepest = max(self.deepest, outer)
         return value
+
+    def repeat(self, alias: Any, values: int, length: int) -> None:
+        self.repeated_count += values
+        self.repeated_length += length
+        if self.repeated_count > MAX_VALUES:
+            raise self.refuse(alias, f"expands to more than {MAX_VALUES:,} values", "use fewer aliases", "too-large")
+        if self.repeated_length > MAX_REPEATED:
+            message = f"grows by more than {MAX_REPEATED // MI} MiB once *{alias.anchor} and other aliases are expanded"
+            raise self.refuse(alias, message, "use fewer aliases, and put long text in a file", "too-large")
 
     def items(self, path: KeyPath) -> Iterator[Any]:
         index = 0
@@ -221,6 +248,7 @@ class _Builder:
             if type(event) is not yaml.ScalarEvent:
                 raise self.refuse(event, "has a key that is not text", "quote text that starts with { or [")
             key = event.value
+            self.length += len(key)
             if key in lines:
                 message = f"sets {show_path((*path, key))} again, after line {lines[key]}"
                 raise self.refuse(event, message, "keep one of the two", "duplicate-key")

@@ -68,8 +68,8 @@ def _walk(root: str, folder: str, shown: str, prefix: str) -> Iterator[tuple[str
     for entry in entries:
         if left_out(entry.name):
             continue
-        # macOS spells accents in file names differently from everyone else.
-        relative = prefix + unicodedata.normalize("NFC", entry.name)
+        # The same name in any locale, and on macOS, which spells accents differently from everyone else.
+        relative = prefix + unicodedata.normalize("NFC", os.fsencode(entry.name).decode(errors="surrogateescape"))
         if not relative.isprintable():
             raise _refuse("unreadable", shown, ascii(relative), "has a name that is not printable text", "rename it")
         if entry.is_symlink() and not os.path.realpath(entry.path).startswith(os.path.realpath(root) + os.sep):

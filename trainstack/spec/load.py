@@ -28,19 +28,20 @@ def load_stack(directory: Path, name: str, sections: dict[str, Any] | None = Non
     project = Project.find(directory)
     config = project.config(name)
     document = config.document
-    problems = list(config.mistakes())
+    problems = config.mistakes()
     if problems:
         raise Refused(problems)
 
     def report(code: str, path: KeyPath, message: str, fix: str) -> Problem:
         return document.problem("error", code, in_config(path), message, fix)
 
-    environment = None
+    environment, unread = None, config.unread() if sections is None else None
     try:
         environment = validate(Environment, config.sections() if sections is None else sections, report)
-        problems += config.unset_secrets(environment)
+        problems += (*config.unset_secrets(environment), *config.unused(environment))
     except Refused as refusal:
-        problems += refusal.problems
+        # An ESC environment's values merge with the file's, so any key may come from there.
+        problems += dict.fromkeys(unread if unread and it.code == "missing-key" else it for it in refusal.problems)
 
     overrides = environment.overrides if environment else {}
     folders = _job_folders(project.directory / "jobs" / name, f"jobs/{name}", problems)
@@ -57,7 +58,7 @@ def load_stack(directory: Path, name: str, sections: dict[str, Any] | None = Non
         message, fix = f"there is no jobs/{name}/{job}", suggest(job, folders)
         problems.append(document.problem("warning", "unused-override", in_config(("overrides", job)), message, fix))
     broken = frozenset(folders.keys() - jobs.keys())
-    return Stack(project.name, name, environment, jobs, project.directory, document, tuple(problems), broken)
+    return Stack(project.name, name, environment, jobs, project.directory, document, tuple(problems), broken, unread)
 
 
 def load_job(folder: str, shown: str, stack_file: Document, override: dict[str, Any]) -> JobFolder:

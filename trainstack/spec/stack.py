@@ -68,6 +68,7 @@ class Stack:
     # Found while loading. A job with one of them is not in `jobs`, but in `broken`.
     problems: tuple[Problem, ...] = ()
     broken: frozenset[str] = frozenset()
+    unread: Problem | None = None  # says why entries may be missing, if part of the config could not be read
 
     def problem(self, severity: Severity, code: str, path: KeyPath, message: str, fix: str) -> Problem:
         """A problem at a key of the environment, such as ("pools", "a100", "zone")."""

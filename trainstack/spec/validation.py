@@ -7,7 +7,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from trainstack.messages.problems import Problem, Refused, nearest, suggest
+from trainstack.messages.problems import MOST_REPORTED, Problem, Refused, first_of, nearest, suggest
+from trainstack.spec import vocabulary
 from trainstack.spec.document import KeyPath
 from trainstack.spec.fields import Model
 
@@ -32,26 +33,6 @@ _EXPECTED = {
     "too_short": ("is empty", "give it at least one entry"),
 }
 _BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most", "lt": "less than"}
-# Kubernetes' words that people reach for, and what they are here.
-_ELSEWHERE = {
-    "replicas": "nodes",
-    "parallelism": "nodes",
-    "gpu": "accelerators",
-    "gpus": "accelerators",
-    "resources": "cpu",
-    "nodeSelector": "require",
-    "affinity": "require",
-    "volumes": "mounts",
-    "volumeMounts": "mounts",
-    "initContainers": "init",
-    "backoffLimit": "retries",
-    "activeDeadlineSeconds": "deadline",
-    "ttlSecondsAfterFinished": "keep",
-    "priorityClassName": "priority",
-    "nprocPerNode": "processes",
-    "slotsPerWorker": "processes",
-    "instanceType": "machine",
-}
 
 
 def validate(model: type[M], data: Any, report: Reporter) -> M:
@@ -60,17 +41,10 @@ def validate(model: type[M], data: Any, report: Reporter) -> M:
     except ValidationError as failure:
         details = failure.errors(include_url=False)
     # A misspelt key is one mistake, although it also leaves the right key missing.
-    meant = {
-        (*error["loc"][:-1], nearest(str(error["loc"][-1]), _keys(model, error["loc"][:-1])))
-        for error in details
-        if error["type"] == "extra_forbidden"
-    }
-    problems = (
-        _retell(model, error, data, report)
-        for error in details
-        if error["type"] != "missing" or error["loc"] not in meant
-    )
-    raise Refused(dict.fromkeys(problems))
+    unknown = [error["loc"] for error in details if error["type"] == "extra_forbidden"][:MOST_REPORTED]
+    meant = {(*loc[:-1], nearest(str(loc[-1]), _keys(model, loc[:-1]))) for loc in unknown}
+    details = [error for error in details if error["type"] != "missing" or error["loc"] not in meant]
+    raise Refused(dict.fromkeys(first_of(details, lambda error: _retell(model, error, data, report))))
 
 
 def _retell(model: type[Model], error: ErrorDetails, data: Any, report: Reporter) -> Problem:
@@ -78,7 +52,7 @@ def _retell(model: type[Model], error: ErrorDetails, data: Any, report: Reporter
     path = _written(loc, data)
     if kind == "extra_forbidden":
         keys, key = _keys(model, loc[:-1]), str(loc[-1])
-        fix = f"did you mean {_ELSEWHERE[key]}?" if _ELSEWHERE.get(key) in keys else suggest(key, keys)
+        fix = vocabulary.for_key(key, keys) or suggest(key, keys)
         if fix == "remove it":
             fix = "remove it; what has no key here is derived, or can go under patch"
         return report("unknown-key", path, "is not a known key", fix)
@@ -90,9 +64,8 @@ def _retell(model: type[Model], error: ErrorDetails, data: Any, report: Reporter
         fix = suggest(context["tag"], _kinds(model, loc))
         return report("invalid-value", (*path, "kind"), f"{context['tag'][:40]!r} is not a known kind", fix)
     if kind == "invalid":
-        return report(
-            "invalid-value", (*path, context["key"]) if context["key"] else path, context["text"], context["fix"]
-        )
+        fix = (_for_placeholder(value) if "shell" not in context["text"] else None) or context["fix"]
+        return report("invalid-value", (*path, context["key"]) if context["key"] else path, context["text"], fix)
     if kind == "literal_error":
         allowed = re.findall(r"'(.*?)'", context["expected"])
         message, fix = f"{str(value)[:40]!r} is not allowed", suggest(str(value), allowed)
@@ -104,7 +77,13 @@ def _retell(model: type[Model], error: ErrorDetails, data: Any, report: Reporter
         message, fix = f"{value} is out of range", f"make it {_BOUNDS[bound]} {context[bound]:,}"
     else:
         message, fix = _EXPECTED.get(kind, (error["msg"].replace("Input should", "must"), "correct it"))
-    return report("invalid-value", path, message, fix)
+        fix = (path and _EXPECTED.get(kind) == _WHOLE and vocabulary.for_value(path[-1], value)) or fix
+    return report("invalid-value", path, message, _for_placeholder(value) or fix)
+
+
+def _for_placeholder(value: object) -> str | None:
+    whole = isinstance(value, str) and re.fullmatch(r"\S*(\$\{?[A-Za-z_]|<[A-Za-z][^<>]*>)\S*", value[:200])
+    return "replace the placeholder by its value: nothing fills it in" if whole else None
 
 
 def _written(loc: KeyPath, data: Any) -> KeyPath:
