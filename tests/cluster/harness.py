@@ -7,7 +7,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ import yaml
 
 from trainstack.cluster import names
 from trainstack.cluster.client import Kube, Ref
+from trainstack.cluster.polling import polls
 from trainstack.local.cluster import STATE_VARIABLE, LocalCluster
 from trainstack.local.files import link
 from trainstack.local.finish import finish, stack_jobs
@@ -43,11 +43,10 @@ _OUTSIDE_ITS_NAMESPACE = (
 
 def wait_for(condition: Callable[[], T | None], what: str = "", seconds: float = 90) -> T:
     """The first true value of `condition`. The limit only ends a test that would hang."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what or condition}; last value: {value!r}"
-        time.sleep(0.1)
-    return value
+    for _ in polls(seconds):
+        if value := condition():
+            return value
+    raise AssertionError(f"gave up waiting for {what or condition}; last value: {value!r}")
 
 
 def run(*command: str | Path, cwd: Path, env: dict[str, str], check: bool = True) -> Done:

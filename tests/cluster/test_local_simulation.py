@@ -99,7 +99,7 @@ def test_a_node_follows_its_annotation_and_keeps_only_its_own_taints(lab: Lab) -
 )
 def test_a_run_ends_as_told_despite_its_retries(lab: Lab, shape: str) -> None:
     good, bad = lab.submit(shape, "good"), lab.submit(shape, "bad")
-    runs = landings(lab.kube, lab.name, lab.name, patience=60)
+    runs = landings(lab.kube, lab.name, lab.name, quiet_seconds=60)
     assert [(run.job, run.state, run.nodes) for run in runs] == [
         (job, "running", (lab.name,)) for job in ("bad", "good")
     ]

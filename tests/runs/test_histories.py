@@ -14,7 +14,7 @@ import pytest
 
 from tests.builders import ENVIRONMENT, job
 from tests.memory_cluster import MemoryCluster
-from trainstack.cluster import names
+from trainstack.cluster import names, polling
 from trainstack.cluster.client import Ref, Rejected
 from trainstack.messages.problems import Failure
 from trainstack.plan.stack import plan_stack
@@ -332,7 +332,7 @@ def histories(monkeypatch):
         met = Counter()
         for seed in seeds:
             world = World(seed, met)
-            monkeypatch.setattr(removal, "time", world)
+            monkeypatch.setattr(polling, "time", world)
             actions = [*world.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=80), "calm_down"]
             for step, action in enumerate(actions):
                 try:

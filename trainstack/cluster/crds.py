@@ -4,11 +4,10 @@ As resources they would make its state 17 MB, rewritten at every step of every u
 there either, since they are never deleted: that would delete everyone's jobs.
 """
 
-import time
-
 from trainstack.cluster import names
 from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.cluster.operators import SERVES, SOURCES
+from trainstack.cluster.polling import polls
 from trainstack.messages.problems import Failure
 from trainstack.objects.manifest import Manifest
 from trainstack.plan.identity import digest
@@ -17,7 +16,7 @@ from trainstack.spec.environment import OperatorName
 KIND = "CustomResourceDefinition"
 
 CRDS = Ref("apiextensions.k8s.io/v1", KIND)
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 def crd_name(operator: OperatorName) -> str:
@@ -61,12 +60,9 @@ def install(kube: Kube, operator: OperatorName, crds: list[Manifest]) -> None:
             kube.apply(crd | {"metadata": metadata}, force="false")
         except Rejected as error:
             raise Failure(f"cannot install the CRD {metadata['name']}: {error.message}", _fix(operator)) from error
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not kube.serves(*SERVES[operator]):
-        if time.monotonic() > deadline:
-            message = f"the {operator} operator's CRDs are installed, but {SERVES[operator][0]} is not served"
-            raise Failure(message, f"check that its source is a copy of {SOURCES[operator]}")
-        time.sleep(0.2)
+    if not any(kube.serves(*SERVES[operator]) for _ in polls(_TIMEOUT_SECONDS, pause=0.2)):
+        message = f"the {operator} operator's CRDs are installed, but {SERVES[operator][0]} is not served"
+        raise Failure(message, f"check that its source is a copy of {SOURCES[operator]}")
 
 
 def _releases(kube: Kube) -> dict[str, str | None]:

@@ -4,12 +4,12 @@ import os
 import signal
 import socket
 import subprocess
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from trainstack.cluster.polling import polls
 from trainstack.local.files import replace, tail
 from trainstack.messages.problems import Failure
 
@@ -82,8 +82,9 @@ class Daemons:
             if name in names:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
-        while self.pids().keys() & set(names):
-            time.sleep(0.02)
+        for _ in polls(pause=0.02):
+            if self.pids().keys().isdisjoint(names):
+                break
         for name in names:
             (self.home / "run" / f"{name}.pid").unlink(missing_ok=True)
             if child := self._children.pop(name, None):
@@ -91,8 +92,8 @@ class Daemons:
 
     def wait(self, name: str, ready: Callable[[], object]) -> None:
         """Until `ready` is true and raises no Failure. Gives up at once if a process that was started has ended."""
-        deadline, cause = time.monotonic() + _START_SECONDS, ""
-        while time.monotonic() < deadline:
+        cause = ""
+        for _ in polls(_START_SECONDS):
             if ended := [other for other, child in self._children.items() if child.poll() is not None]:
                 raise self._failure(ended[0], "stopped")
             try:
@@ -100,7 +101,6 @@ class Daemons:
                     return
             except Failure as error:
                 cause = f" ({error.message})"
-            time.sleep(0.1)
         raise self._failure(name, f"was not ready after {_START_SECONDS} s{cause}")
 
     def _failure(self, name: str, what: str) -> Failure:

@@ -1,15 +1,15 @@
 """Ending a simulated run now. Only its pods are ended; the real controllers draw the conclusion."""
 
-import time
 from datetime import UTC, datetime
 
 from trainstack.cluster import names
 from trainstack.cluster.client import Kube, Ref, Rejected
+from trainstack.cluster.polling import polls
 from trainstack.messages.problems import Failure, suggest
 from trainstack.objects.manifest import Manifest
 from trainstack.workloads import WORKLOAD_OF_KIND, WORKLOADS
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 def outcome(job: Manifest) -> str | None:
@@ -50,8 +50,8 @@ def finish(kube: Kube, namespace: str, stack: str, name: str, *, fail: bool = Fa
 
 def _end(kube: Kube, jobs: list[Manifest], fail: bool) -> dict[str, str]:
     """All together, since one may be waiting for the room that another has."""
-    outcomes, deadline = {}, time.monotonic() + _PATIENCE_SECONDS
-    while jobs and time.monotonic() < deadline:
+    outcomes, progressed = {}, 0.0
+    for now in polls():
         for job in list(jobs):
             try:
                 ended = _step(kube, job, fail)
@@ -63,8 +63,9 @@ def _end(kube: Kube, jobs: list[Manifest], fail: bool) -> dict[str, str]:
             if ended:
                 outcomes[job["metadata"]["labels"][names.RUN]] = ended
                 jobs.remove(job)
-                deadline = time.monotonic() + _PATIENCE_SECONDS
-        time.sleep(0.1)
+                progressed = now
+        if not jobs or now - progressed > _TIMEOUT_SECONDS:
+            break
     if jobs:
         raise Failure(
             f"{jobs[0]['metadata']['name']} did not end: only a run whose pods have started can",

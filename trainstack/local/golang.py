@@ -5,11 +5,11 @@ import os
 import re
 import shutil
 import subprocess
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from trainstack.cluster.polling import polls
 from trainstack.local.files import say, tail
 from trainstack.local.pins import GO, Build, Manifests
 from trainstack.messages.problems import Failure
@@ -70,7 +70,7 @@ class Go:
     def _run_together(self, activity: str, commands: Sequence[tuple[str, list[str]]]) -> None:
         self.scratch.mkdir(exist_ok=True)
         running: list[subprocess.Popen[bytes]] = []
-        start, reports = time.monotonic(), 0
+        reports = 0
         try:
             for index, (module, arguments) in enumerate(commands):
                 with self._log(index).open("w") as log:
@@ -79,16 +79,17 @@ class Go:
                     running.append(
                         subprocess.Popen(command, cwd=MODULES / module, env=self.env(), stdout=log, stderr=log)
                     )
-            while (codes := [process.poll() for process in running]) != [0] * len(running):
+            for elapsed in map(int, polls()):
+                if (codes := [process.poll() for process in running]) == [0] * len(running):
+                    return
                 if failed := [self._log(index) for index, code in enumerate(codes) if code]:
                     raise Failure(
                         f"Go failed while {activity}:\n{tail(failed[0])}",
                         "it needs a Go module proxy (GOPROXY), 8 GB of disk and 6 GB of memory; rerun to resume",
                     )
-                if (elapsed := int(time.monotonic() - start)) // _REPORT_SECONDS > reports:
+                if elapsed // _REPORT_SECONDS > reports:
                     reports += 1
                     say(f"  {activity}, {elapsed // 60}:{elapsed % 60:02} so far")
-                time.sleep(0.1)
         finally:
             for process in running:
                 process.terminate()

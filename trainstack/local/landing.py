@@ -1,10 +1,10 @@
 """Where the scheduler put each run's pods."""
 
-import time
 from dataclasses import dataclass
 
 from trainstack.cluster import names
 from trainstack.cluster.client import Kube
+from trainstack.cluster.polling import polls
 from trainstack.local.finish import outcome, run_pods, stack_jobs
 from trainstack.objects.manifest import Manifest
 from trainstack.workloads import WORKLOAD_OF_KIND
@@ -36,14 +36,13 @@ def landing(job: Manifest, pods: list[Manifest]) -> Landing:
     )
 
 
-def landings(kube: Kube, namespace: str, stack: str, patience: float = 5) -> list[Landing]:
-    """Looks again while runs are waiting, until nothing has changed for `patience` seconds."""
-    before: list[Landing] | None = None
-    deadline = 0.0
-    while True:
-        now = [landing(job, run_pods(kube, job)) for job in stack_jobs(kube, namespace, stack)]
-        if now != before:
-            before, deadline = now, time.monotonic() + patience
-        if time.monotonic() >= deadline or all(run.state not in ("queued", "pending") for run in now):
-            return sorted(now, key=lambda run: run.run)
-        time.sleep(0.2)
+def landings(kube: Kube, namespace: str, stack: str, quiet_seconds: float = 5) -> list[Landing]:
+    """Polls while runs are waiting, until nothing has changed for `quiet_seconds`."""
+    runs: list[Landing] = []
+    changed = 0.0
+    for now in polls(pause=0.2):
+        before, runs = runs, [landing(job, run_pods(kube, job)) for job in stack_jobs(kube, namespace, stack)]
+        changed = changed if runs == before else now
+        if now - changed >= quiet_seconds or all(run.state not in ("queued", "pending") for run in runs):
+            break
+    return sorted(runs, key=lambda run: run.run)

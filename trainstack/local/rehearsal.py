@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from trainstack.cluster import names
 from trainstack.cluster.client import Kube, Ref, Rejected
+from trainstack.cluster.polling import polls
 from trainstack.local import stand_ins
 from trainstack.local.finish import stack_jobs
 from trainstack.local.landing import landing
@@ -24,7 +25,7 @@ _QUEUE_KINDS = ("ResourceFlavor", "ClusterQueue", "LocalQueue")
 # Pods that wait are tried again whenever one leaves, so all of a large stack at once would take quadratic time.
 _AT_ONCE = 50
 # How long nothing must change: once every waiting run has been given a reason, and otherwise.
-_QUIET_SECONDS, _PATIENCE_SECONDS = 4, 45
+_QUIET_SECONDS, _TIMEOUT_SECONDS = 4, 45
 
 
 @dataclass(frozen=True)
@@ -97,20 +98,9 @@ def prepare(kube: Kube, objects: Iterable[Manifest]) -> None:
             until(f"every {kind} to be ready", lambda: all(test(o.get("status", {})) for o in kube.items(ref)))  # noqa: B023
 
 
-def _polls() -> Iterator[float]:
-    """The time of each look. Looking costs the API server as much as working, so a slow look means a long pause."""
-    while True:
-        yield (began := time.monotonic())
-        time.sleep(min(5, 0.3 + 4 * (time.monotonic() - began)))
-
-
 def until(what: str, done: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 10 * _PATIENCE_SECONDS
-    for now in _polls():
-        if done():
-            return
-        if now > deadline:
-            raise Failure(f"the embedded cluster took too long for {what}", "try again when the machine is less busy")
+    if not any(done() for _ in polls(10 * _TIMEOUT_SECONDS, pause=0.3, throttle=True)):
+        raise Failure(f"the embedded cluster took too long for {what}", "try again when the machine is less busy")
 
 
 def _in_waves(kube: Kube, jobs: list[Manifest]) -> Iterator[Verdict]:
@@ -162,12 +152,13 @@ def settled(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
     """Their verdicts, once all are whole or nothing changes any more."""
     found: list[Verdict] = []
     since = 0.0
-    for now in _polls():
+    for _ in polls(pause=0.3, throttle=True):
+        now = time.monotonic()
         before, found = found, _look(kube, jobs)
         since = since if found == before else time.monotonic()
         explained = all(verdict.scheduled or verdict.reason for verdict in found)
         if all(verdict.scheduled for verdict in found) or now - since >= (
-            _QUIET_SECONDS if explained else _PATIENCE_SECONDS
+            _QUIET_SECONDS if explained else _TIMEOUT_SECONDS
         ):
             break
     silent = "its controller did not create all its pods, and gave no reason"

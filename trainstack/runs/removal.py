@@ -1,11 +1,11 @@
 """Deleting runs. It is done directly, since Pulumi deletes by name, at the end of an update, whatever is there then."""
 
-import time
 from collections.abc import Collection
 from datetime import UTC, datetime
 
 from trainstack.cluster import names
 from trainstack.cluster.client import Kube, Ref, Rejected
+from trainstack.cluster.polling import polls
 from trainstack.objects.manifest import Manifest
 from trainstack.plan.site import Site
 from trainstack.runs.observed import ObservedRun
@@ -68,13 +68,13 @@ def remove_companions(kube: Kube, site: Site, run: str) -> None:
 
 def await_pods(kube: Kube, site: Site, runs: Collection[str]) -> bool:
     """Waits for these runs' pods to end, for as long as their grace period allows. False if some have not."""
-    ref, began = Ref("v1", "Pod", site.namespace), time.monotonic()
-    while True:
+    ref = Ref("v1", "Pod", site.namespace)
+    for elapsed in polls(_LONGEST_WAIT_SECONDS, pause=0.5):
         pods = unfinished(kube.items(ref, required=True, labelSelector=f"{names.STACK}={site.id}"))
         left = [pod["spec"] for pod in pods if pod["metadata"]["labels"].get(names.RUN) in runs]
         if not left:
             return True
         grace = max(spec.get("terminationGracePeriodSeconds", 0) for spec in left)
-        if time.monotonic() - began > min(grace + _BEYOND_GRACE_SECONDS, _LONGEST_WAIT_SECONDS):
-            return False
-        time.sleep(0.5)
+        if elapsed > grace + _BEYOND_GRACE_SECONDS:
+            break
+    return False
