@@ -189,7 +189,7 @@ def test_what_a_report_left_out_is_derived(rendered, report):
 def test_r21_the_training_operator_is_installed_without_its_mpijob(monkeypatch, tmp_path):
     read = []
 
-    def source(path, directory):
+    def source(path, *_):
         read.append(path)
         pod = {"template": {"spec": {"containers": [{"image": "a"}]}}}
         return [{"kind": "Deployment", "metadata": {"name": "a"}, "spec": pod}] if "deployment" in path else []

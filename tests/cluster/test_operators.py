@@ -3,9 +3,11 @@
 Their pods are simulated, so the real controllers are started as local processes once their Deployments exist.
 """
 
+import hashlib
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import yaml
@@ -14,7 +16,7 @@ from tests.builders import job
 from tests.cluster.harness import node, run, wait_for
 from trainstack.cluster import crds, names
 from trainstack.cluster.client import Ref
-from trainstack.cluster.operators import operator_manifests
+from trainstack.cluster.operators import FILES, operator_manifests
 from trainstack.local import addons
 from trainstack.local.control_plane import KUBECONFIG
 from trainstack.local.daemons import Daemon, free_port
@@ -48,6 +50,14 @@ def test_the_pytorch_overlay_is_upstreams_less_the_other_kinds(tmp_path):
     container["args"] = ["--enable-scheme=pytorchjob"]
     del upstream["Secret", "training-operator-webhook-cert"]["data"]
     assert {(obj["kind"], obj["metadata"]["name"]): obj for obj in ours} == upstream
+
+
+@pytest.mark.parametrize("name", ["pytorch", "mpi"])
+def test_the_pinned_digests_are_those_of_the_release_that_go_verified(name):
+    source = Toolchain().path(f"{name}-manifests")
+    assert {file: hashlib.sha256(Path(f"{source}{file}").read_bytes()).hexdigest() for file in FILES[name]} == FILES[
+        name
+    ]
 
 
 def local_copy(toolchain, folder, port):

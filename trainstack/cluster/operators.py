@@ -1,12 +1,11 @@
 """The manifests that install each operator, from its pinned release or a copy of that."""
 
+import hashlib
 import os
 import tempfile
 import urllib.request
-from collections.abc import Iterator
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -27,30 +26,38 @@ SERVES: dict[OperatorName, tuple[str, str]] = {
     "mpi": ("kubeflow.org/v2beta1", "mpijobs"),
     "kueue": ("kueue.x-k8s.io/v1beta2", "localqueues"),
 }
-# Not the MPIJob CRD, which has the same name as mpi-operator's.
-_TRAINING_FILES = (
-    "overlays/standalone/namespace.yaml",
-    "base/crds/kubeflow.org_pytorchjobs.yaml",
-    "base/rbac/service-account.yaml",
-    "base/rbac/role.yaml",
-    "base/rbac/cluster-role-binding.yaml",
-    "base/service.yaml",
-    "base/webhook/manifests.yaml",
-    "base/deployment.yaml",
-)
+# The files of each release, as suffixes of its source, with their SHA-256 digests.
+FILES: dict[OperatorName, dict[str, str | None]] = {
+    # Not the MPIJob CRD, which has the same name as mpi-operator's.
+    "pytorch": {
+        "/overlays/standalone/namespace.yaml": "2fb035fc9616396197c0165a5947363220570750457a9ef7f2ddf434a774301d",
+        "/base/crds/kubeflow.org_pytorchjobs.yaml": "eb80e57a984cdc7ceefaaf3fc561e21b673c30cbb58589f2389528d2b2760d22",
+        "/base/rbac/service-account.yaml": "01459d2413879864fc0c4d792e982aa6cb5aede31a9004c28ede920933846a61",
+        "/base/rbac/role.yaml": "59ea515dae86e0fd479ac8f4b88a17c10ee21f8da054a13edd5e120ed1f01d90",
+        "/base/rbac/cluster-role-binding.yaml": "1ceb86a84c06df8c2f407a63bf622006688d5a471113f6c3799ce9ff02646a5e",
+        "/base/service.yaml": "0f569f381983ee755057b6def5c6efbb0a0035ec5164c430e4770d3b8039be29",
+        "/base/webhook/manifests.yaml": "abc4ea6710c0eb760f30dff04a9e6a34f0aad351bf38bfaa878c27c0d5d00c63",
+        "/base/deployment.yaml": "39ceb09edbeb534c3754406ff17ad4d3aab1fa54f5475d27a25b80141eba0f42",
+    },
+    "mpi": {"": "b38def13a94abe60b2a4b3485239d77f64892b8fbd202e9e435a6031b7500a8f"},
+    # Built at release time and not in Kueue's repository, so its Go module cannot vouch for a digest.
+    "kueue": {"": None},
+}
 _TRAINING_IMAGE = "ghcr.io/kubeflow/training-v1/training-operator:v1-d6eb98e"
 _TRAINING_NAMESPACE = "kubeflow"
 
 
 def operator_manifests(name: OperatorName, spec: Operator, directory: Path) -> list[Manifest]:
-    """A `source` that is a relative path starts at `directory`."""
+    """A `source` that is a relative path starts at `directory`. It may be an edited copy, so it is not verified."""
     source = spec.source or SOURCES[name]
     try:
+        objects = [
+            obj
+            for file, sha256 in FILES[name].items()
+            for obj in _read(source.rstrip("/") + file if file else source, directory, None if spec.source else sha256)
+        ]
         if name == "pytorch":
-            found = [obj for file in _TRAINING_FILES for obj in _read(f"{source.rstrip('/')}/{file}", directory)]
-            objects = list(_pytorch_only(found))
-        else:
-            objects = _read(source, directory)
+            objects = _standalone(objects)
         deployments = [obj for obj in objects if obj["kind"] == "Deployment" and obj["metadata"]["name"]]
         container = deployments[0]["spec"]["template"]["spec"]["containers"][0]
     except (OSError, ValueError, yaml.YAMLError, LookupError, TypeError) as error:
@@ -61,54 +68,55 @@ def operator_manifests(name: OperatorName, spec: Operator, directory: Path) -> l
     return objects
 
 
-def _read(source: str, directory: Path) -> list[Manifest]:
-    path = _download(source) if source.startswith(("https://", "http://")) else directory / Path(source).expanduser()
-    return list(filter(None, yaml.load_all(path.read_bytes(), FastLoader)))
+def _read(source: str, directory: Path, sha256: str | None) -> list[Manifest]:
+    is_url = source.startswith(("https://", "http://"))
+    data = _download(source, sha256) if is_url else (directory / Path(source).expanduser()).read_bytes()
+    return list(filter(None, yaml.load_all(data, FastLoader)))
 
 
-def _download(url: str) -> Path:
-    """A release does not change, so it is fetched once."""
+def _download(url: str, sha256: str | None) -> bytes:
+    """A release does not change, so it is fetched once. The cached copy is verified too."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trainstack" / "operators"
     path = cache / f"{digest(url, 32)}.yaml"
-    if not path.exists():
-        try:
-            with urllib.request.urlopen(url, timeout=30) as response:
-                data = response.read()
-        except HTTPException as error:
-            raise OSError(f"the download broke off: {error}") from error
-        # A proxy's error page must not be kept for good.
-        if b"apiVersion:" not in data:
-            raise ValueError(url)
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=cache, delete=False) as part:
-            part.write(data)
-        Path(part.name).replace(path)
-    return path
+    if path.exists() and sha256 in (None, hashlib.sha256(data := path.read_bytes()).hexdigest()):
+        return data
+    try:
+        with urllib.request.urlopen(url, timeout=30) as response:
+            data = bytes(response.read())
+    except HTTPException as error:
+        raise OSError(f"the download broke off: {error}") from error
+    if sha256 not in (None, found := hashlib.sha256(data).hexdigest()):
+        raise OSError(f"{url.rpartition('/')[2]} has the SHA-256 digest {found}, but {sha256} is pinned")
+    # Never cache a proxy's error page.
+    if b"apiVersion:" not in data:
+        raise ValueError(url)
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=cache, delete=False) as part:
+        part.write(data)
+    Path(part.name).replace(path)
+    return data
 
 
-def _pytorch_only(objects: list[Manifest]) -> Iterator[Manifest]:
-    """training-operator is released only as a kustomization. This is its standalone overlay, for one kind of job."""
-    certificate = {"name": "training-operator-webhook-cert"}
-    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": certificate, "type": "Opaque"}
-    for obj in (*objects, secret):
-        metadata: Any = obj["metadata"]
+def _standalone(base: list[Manifest]) -> list[Manifest]:
+    """training-operator is released only as a kustomization, and building that would need kubectl and git.
+
+    These are the edits of its standalone overlay, for PyTorchJob only. A test compares them with `kubectl kustomize`.
+    """
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "training-operator-webhook-cert"}}
+    objects: list[Manifest] = [*base, secret | {"type": "Opaque"}]
+    for obj in objects:
         if obj["kind"] in ("ServiceAccount", "Service", "Deployment", "Secret"):
-            metadata["namespace"] = _TRAINING_NAMESPACE
-        subjects: Any = obj.get("subjects", ())
-        for subject in subjects:
+            obj["metadata"]["namespace"] = _TRAINING_NAMESPACE
+        for subject in obj.get("subjects", ()):
             subject["namespace"] = _TRAINING_NAMESPACE
-        yield _limited(obj)
-
-
-def _limited(obj: Manifest) -> Manifest:
-    if obj["kind"] == "Deployment":
-        container = obj["spec"]["template"]["spec"]["containers"][0]
-        container |= {"image": _TRAINING_IMAGE, "args": ["--enable-scheme=pytorchjob"]}
-    elif obj["kind"] == "ValidatingWebhookConfiguration":
-        # The operator looks for this name to put its certificate in.
-        obj["metadata"]["name"] = "validator.training-operator.kubeflow.org"
-        obj["metadata"]["labels"] = {"control-plane": "kubeflow-training-operator"}
-        obj["webhooks"] = [hook for hook in obj["webhooks"] if "pytorchjob" in hook["name"]]
-        for hook in obj["webhooks"]:
-            hook["clientConfig"]["service"] |= {"name": "training-operator", "namespace": _TRAINING_NAMESPACE}
-    return obj
+        if obj["kind"] == "Deployment":
+            container = obj["spec"]["template"]["spec"]["containers"][0]
+            container |= {"image": _TRAINING_IMAGE, "args": ["--enable-scheme=pytorchjob"]}
+        elif obj["kind"] == "ValidatingWebhookConfiguration":
+            # The operator injects its CA certificate into the configuration of this name.
+            obj["metadata"]["name"] = "validator.training-operator.kubeflow.org"
+            obj["metadata"]["labels"] = {"control-plane": "kubeflow-training-operator"}
+            obj["webhooks"] = [hook for hook in obj["webhooks"] if "pytorchjob" in hook["name"]]
+            for hook in obj["webhooks"]:
+                hook["clientConfig"]["service"] |= {"name": "training-operator", "namespace": _TRAINING_NAMESPACE}
+    return objects
