@@ -16,7 +16,9 @@ from trainstack.local.cluster import throwaway
 from trainstack.plan.stack import plan_stack
 from trainstack.spec.load import load_stack
 
-pytestmark = pytest.mark.skipif(not SHARED.exists(), reason="needs Karpenter's and GKE's CRDs")
+pytestmark = pytest.mark.skipif(
+    not SHARED.exists(), reason="the cloud schema tests need Karpenter's and GKE's CRDs in ../shared"
+)
 
 STRICT = {"dryRun": "All", "fieldValidation": "Strict"}
 TEAM_NAMESPACE = "training-staging"
