@@ -225,6 +225,17 @@ MISTAKES = [
         Case({"matchExpressions": [{"key": ZONE, "operator": "NotIn", "values": ["us-east-1a"]}]}),
     ),
     ("no-such-node", "together", "label rack", Case({"together": "rack"})),
+    ("no-such-node", "together", "before it is launched", Case({"together": "topology.k8s.aws/network-node-layer-3"})),
+    ("no-such-node", "devices.rdma/hca", "Karpenter knows of no", Case(RDMA, pool(**RDMA))),
+    *(
+        (
+            "no-such-node",
+            "matchExpressions[0]",
+            f"a condition on {key}",
+            Case({"matchExpressions": [{"key": key, "operator": "NotIn", "values": ["a"]}]}),
+        )
+        for key in (HOSTNAME, "karpenter.sh/initialized")
+    ),
     ("undeclared-label", "require.rack", "does not declare", Case({"require": {"rack": "7"}}, box())),
     (
         "system-priority",

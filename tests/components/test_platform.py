@@ -93,6 +93,13 @@ def test_karpenter_stops_at_the_pools_size_and_learns_of_hugepages_by_an_overlay
     assert overlay["spec"]["capacity"] == {"hugepages-2Mi": "10256Mi"}
 
 
+def test_an_overlay_tells_karpenter_of_devices_too_and_costs_the_hugepages_memory():
+    devices = {"rdma/hca": 2, "vpc.amazonaws.com/pod-eni": 9}
+    pool = pool_of(provisioner=KARPENTER | {"nodeOverlay": True}, devices=devices)
+    assert objects_of(pool)[-1]["spec"]["capacity"] == {"hugepages-2Mi": "10256Mi", "rdma/hca": "2"}
+    assert pool_of(provisioner=KARPENTER).room["memory"] - pool.room["memory"] == pool.room["hugepages-2Mi"]
+
+
 def test_a_compute_class_avoids_the_names_that_gke_keeps():
     pool = pool_of("gke-lab", {"cluster": GKE}, machine="g2-standard-8", provisioner={"kind": "compute-class"})
     name = objects_of(pool)[0]["metadata"]["name"]

@@ -116,6 +116,7 @@ kind: NodePool
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+    pulumi.com/timeoutSeconds: '3600'
   name: platforms-eks-block
 spec:
   disruption:
@@ -337,6 +338,7 @@ kind: NodePool
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+    pulumi.com/timeoutSeconds: '3600'
   name: platforms-eks-spot
 spec:
   disruption:

@@ -193,6 +193,7 @@ kind: NodePool
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+    pulumi.com/timeoutSeconds: '3600'
   name: trainstack-prod-cpu
 spec:
   disruption:
@@ -368,6 +369,7 @@ kind: NodePool
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+    pulumi.com/timeoutSeconds: '3600'
   name: trainstack-prod-h100
 spec:
   disruption:
@@ -600,6 +602,7 @@ kind: NodePool
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+    pulumi.com/timeoutSeconds: '3600'
   name: trainstack-prod-trainium
 spec:
   disruption:

@@ -192,6 +192,7 @@ kind: NodePool
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+    pulumi.com/timeoutSeconds: '3600'
   name: trainstack-staging-cpu
 spec:
   disruption:
@@ -365,6 +366,7 @@ kind: NodePool
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+    pulumi.com/timeoutSeconds: '3600'
   name: trainstack-staging-h100
 spec:
   disruption:
@@ -597,6 +599,7 @@ kind: NodePool
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+    pulumi.com/timeoutSeconds: '3600'
   name: trainstack-staging-trainium
 spec:
   disruption:

@@ -62,6 +62,7 @@ kind: NodePool
 metadata:
   annotations:
     pulumi.com/patchFieldManager: trainstack
+    pulumi.com/timeoutSeconds: '3600'
   name: demo-dev-gpu
 spec:
   disruption:

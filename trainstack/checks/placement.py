@@ -53,7 +53,9 @@ def _unmet(path: KeyPath, condition: MatchExpression, pool: PoolPlan, site: Site
             message = f"pool {pool.name} does not declare the label {key}, and without it the pods stay Pending"
             yield Finding("undeclared-label", path, message, fix=f"if its nodes have it, {declare}")
         else:
-            yield Finding("no-such-node", path, f"no node of pool {pool.name} has the label {key}", remove, declare)
+            when = " before it is launched" if pool.autoscaled else ""
+            message = f"no node of pool {pool.name} has the label {key}{when}"
+            yield Finding("no-such-node", path, message, remove, declare)
 
 
 def placement(run: Run, site: Site) -> Findings:

@@ -15,7 +15,7 @@ _EVICTION_MARGIN = 100 * MI
 _VM_OVERHEAD = 0.075
 
 
-def allocatable(machine: Machine, *, disk: int, efa: bool) -> Resources:
+def allocatable(machine: Machine, *, disk: int, efa: bool, deduct_hugepages: bool = False) -> Resources:
     """`disk` is the size of the file system that holds the pods' files."""
     hugepages = machine.hugepages or (EFA_HUGEPAGES if efa and machine.cloud == "aws" else 0)
     millicores, memory = machine.millicores, machine.memory
@@ -24,7 +24,7 @@ def allocatable(machine: Machine, *, disk: int, efa: bool) -> Resources:
     if machine.cloud == "aws":
         memory = _karpenter_memory(machine)
         # On large machines the assumed overhead is generous enough to cover the hugepages too.
-        if machine.memory * _VM_OVERHEAD < 2 * hugepages:
+        if deduct_hugepages or machine.memory * _VM_OVERHEAD < 2 * hugepages:
             memory -= hugepages
         # The kubelet evicts below a tenth free, and EKS reserves 1 GiB.
         disk = int(disk * 0.9) - GI

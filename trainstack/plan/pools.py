@@ -100,7 +100,9 @@ def plan_pool(name: str, pool_id: str, spec: Pool, machine: Machine, environment
     efa = machine.efa > 0 and spec.efa is not False
     disk = to_bytes(spec.disk) if spec.disk else (500 if machine.accelerators else 200) * GI
     on_nvme = machine.nvme and (provisioner.uses_local_disks(spec) or not (spec.disk or platform == "gke"))
-    resources = allocatable(machine, disk=machine.nvme if on_nvme else disk, efa=efa) | spec.devices
+    storage = machine.nvme if on_nvme else disk
+    resources = allocatable(machine, disk=storage, efa=efa, deduct_hugepages=provisioner.deducts_hugepages)
+    resources |= spec.devices
 
     needed = [device for device in machine.devices if device.resource in resources]
     deployed = [plugin for plugin in needed if _deploys(plugin.name, spec, provisioner, environment)]

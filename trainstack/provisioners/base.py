@@ -56,6 +56,11 @@ class Provisioner(Model):
         """Whether a pool without `zone` gets nodes in several; None if that is unknown."""
         return None
 
+    @property
+    def deducts_hugepages(self) -> bool:
+        """Whether it takes a machine's hugepages off its own estimate of the memory, before it launches one."""
+        return False
+
     def node_selector(self, pool_id: str, platform: str) -> dict[str, str]:
         return {names.POOL: pool_id}
 

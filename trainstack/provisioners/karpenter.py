@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from trainstack.checks.finding import Finding, Findings
-from trainstack.hardware.labels import INSTANCE_TYPE, ZONE
-from trainstack.hardware.resources import CPU, EFA, HUGEPAGES, quantities, show
+from trainstack.hardware.labels import HOSTNAME, INSTANCE_TYPE, ZONE
+from trainstack.hardware.resources import CPU, EFA, HUGEPAGES, Resources, quantities
 from trainstack.objects.manifest import Manifest, manifest, present
-from trainstack.provisioners.base import KUBERNETES_LABELS, Declaration, Provisioner, refuse
+from trainstack.provisioners.base import Declaration, Provisioner, refuse
+from trainstack.spec.document import show_path
 from trainstack.spec.fields import Word, matching
 from trainstack.spec.quantities import GI
 
@@ -26,6 +27,35 @@ if TYPE_CHECKING:
 
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 _NODE_POOL = "karpenter.sh/nodepool"
+_AWS_LABELS = (
+    "capacity-reservation-id capacity-reservation-interruptible capacity-reservation-type instance-accelerator-count "
+    "instance-accelerator-manufacturer instance-accelerator-name instance-capability-flex instance-category "
+    "instance-cpu instance-cpu-manufacturer instance-cpu-sustained-clock-speed-mhz instance-ebs-bandwidth "
+    "instance-encryption-in-transit-supported instance-family instance-generation instance-gpu-count "
+    "instance-gpu-manufacturer instance-gpu-memory instance-gpu-name instance-hypervisor instance-local-nvme "
+    "instance-memory instance-network-bandwidth instance-size instance-tenancy placement-group-id "
+    "placement-group-partition"
+)
+# What Karpenter knows of a node before it launches one. For a pod that needs anything else it launches none, even if
+# the node would have it. From pkg/apis/v1/labels.go of both Karpenter and its AWS provider.
+KNOWN_LABELS = (
+    _NODE_POOL,
+    CAPACITY_TYPE,
+    INSTANCE_TYPE,
+    ZONE,
+    "kubernetes.io/arch",
+    "kubernetes.io/os",
+    "topology.kubernetes.io/region",
+    "topology.k8s.aws/zone-id",
+    *(f"karpenter.k8s.aws/{name}" for name in _AWS_LABELS.split()),
+)
+_ALIASES = (
+    *(f"beta.kubernetes.io/{name}" for name in ("arch", "os", "instance-type")),
+    "topology.ebs.csi.aws.com/zone",
+)
+_KNOWN_DEVICES = ("amd.com/gpu", "aws.amazon.com/neuroncore", "habana.ai/gaudi", "vpc.amazonaws.com/pod-eni")
+# Pulumi waits for a deleted NodePool's nodes to be drained and terminated, by default for ten minutes.
+_DELETION = {"pulumi.com/timeoutSeconds": "3600"}
 _DISRUPTION = {
     "consolidationPolicy": "WhenEmpty",
     # Long enough for a pod that restarts to find its node, and its image, still there.
@@ -49,7 +79,7 @@ class Karpenter(Provisioner):
 
     platform = "eks"
     pool_label = _NODE_POOL
-    known_labels = (*KUBERNETES_LABELS, "karpenter.k8s.aws/", "topology.k8s.aws/", "topology.ebs.csi.aws.com/")
+    known_labels = (*KNOWN_LABELS, *_ALIASES)
     reserved_domains = ("karpenter.sh", "karpenter.k8s.aws")
     dedicates_nodes = True
 
@@ -73,21 +103,23 @@ class Karpenter(Provisioner):
         None, description="An existing placement group; not for a Capacity Block. Omitted: none."
     )
     node_overlay: bool = Field(
-        False, description="Karpenter's NodeOverlay gate is on. Without it, no node is launched for hugepages."
+        False, description="Karpenter's NodeOverlay gate is on. Without it, hugepages and `devices` launch no node."
     )
 
     def objects(self, pool: PoolPlan, occupied: Collection[str]) -> list[Declaration]:
         objects = [_node_class(pool, self), _node_pool(pool)]
-        if self.node_overlay and HUGEPAGES in pool.allocatable:
-            # Karpenter's own model of a machine has no hugepages.
-            capacity = {HUGEPAGES: show(HUGEPAGES, pool.allocatable[HUGEPAGES])}
-            spec = {"requirements": [_requirement(_NODE_POOL, pool.id)], "capacity": capacity}
+        if self.node_overlay and (unknown := unknown_resources(pool)):
+            spec = {"requirements": [_requirement(_NODE_POOL, pool.id)], "capacity": quantities(unknown)}
             objects.append(manifest("karpenter.sh/v1alpha1", "NodeOverlay", pool.id, spec=spec))
         return [Declaration(each, after_previous=True) for each in objects]
 
     @property
     def spans_zones(self) -> bool:
         return len(self.subnets) != 1 and not self.placement_group
+
+    @property
+    def deducts_hugepages(self) -> bool:
+        return self.node_overlay
 
     def node_labels(self, pool_id: str, pool: Pool) -> dict[str, str]:
         return {_NODE_POOL: pool_id, CAPACITY_TYPE: pool.capacity}
@@ -152,10 +184,21 @@ class Karpenter(Provisioner):
     def check_run(self, run: Run, site: Site) -> Findings:
         pool = run.primary.pool
         at = f"trainstack:pools.{pool.name}.provisioner"
+        overlay = f"turn on its NodeOverlay gate and set {at}.nodeOverlay: true"
         if run.primary.main.requests.get(HUGEPAGES) and not self.node_overlay:
             message = f"Karpenter knows of no hugepages on {pool.title}, so it launches no node for this pod"
-            fix = f"turn on its NodeOverlay gate and set {at}.nodeOverlay: true"
-            yield Finding("hugepages", ("hugepages",), message, "remove hugepages", fix)
+            yield Finding("hugepages", ("hugepages",), message, "remove hugepages", overlay)
+        for name in run.spec.devices:
+            if name in unknown_resources(pool) and not self.node_overlay:
+                message = f"Karpenter knows of no {name} on {pool.title}, so it launches no node for this pod"
+                yield Finding("no-such-node", ("devices", name), message, f"remove devices.{name}", overlay)
+        for index, condition in enumerate(run.spec.match_expressions):
+            key, path = condition.key, ("matchExpressions", index)
+            reserved = key.rpartition("/")[0].endswith(self.reserved_domains) and key not in KNOWN_LABELS
+            # Those that no node can meet are reported as that.
+            if (key == HOSTNAME and condition.operator != "In") or (reserved and condition.holds({})):
+                message = f"Karpenter launches no node for a pod that has a condition on {key}"
+                yield Finding("no-such-node", path, message, f"remove {show_path(path)}")
         if EFA in run.primary.requests and run.spans_nodes and not self.security_groups + self.extra_security_groups:
             message = (
                 f"pool {pool.name} finds its security groups by tag. EFA needs one that allows all traffic from "
@@ -179,6 +222,12 @@ class Karpenter(Provisioner):
             )
             fix = f"remove {at}.placementGroup; or if they were made in the group, set ignore: [placement-group]"
             yield Finding("placement-group", ("pool",), message, fix=fix)
+
+
+def unknown_resources(pool: PoolPlan) -> Resources:
+    """What the pool's nodes have and Karpenter's model of the machine lacks."""
+    extra = (HUGEPAGES, *pool.spec.devices)
+    return {name: pool.allocatable[name] for name in extra if name in pool.allocatable and name not in _KNOWN_DEVICES}
 
 
 def _requirement(key: str, value: str) -> Manifest:
@@ -239,4 +288,4 @@ def _node_pool(pool: PoolPlan) -> Manifest:
         "limits": quantities({name: count * spec.nodes for name, count in limits.items()}),
         "disruption": _DISRUPTION,
     }
-    return manifest("karpenter.sh/v1", "NodePool", pool.id, spec=body)
+    return manifest("karpenter.sh/v1", "NodePool", pool.id, annotations=_DELETION, spec=body)
