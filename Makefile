@@ -31,6 +31,12 @@ lint: $(VENV)
 test-fast: $(VENV)
 	$(PYTEST) -n 2 --ignore tests/cluster --ignore tests/kubelet
 
+# Real Karpenter on the stacks' NodePools. It needs a Go build that `make test` does without.
+.PHONY: test-karpenter
+test-karpenter: $(VENV)
+	$(BIN)/python -m tests.lint_go karpenter
+	GOGC=400 $(PYTEST) -n 2 --dist loadscope tests/karpenter
+
 # Rewrites the committed files that are derived from the code.
 generate: $(VENV)
 	$(BIN)/python -m tests.generate

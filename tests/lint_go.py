@@ -1,4 +1,4 @@
-"""gofmt and go vet for the Go mains. Run by `make lint`."""
+"""gofmt, and go vet for the Go mains that are named, or else for those that `make test` needs."""
 
 import json
 import os
@@ -11,6 +11,9 @@ from trainstack.local.golang import FLAGS, MODULES, Go
 from trainstack.local.pins import BUILDS
 from trainstack.local.toolchain import Toolchain
 from trainstack.messages.problems import Failure
+
+# Built and vetted by a make target of its own.
+APART = ("karpenter",)
 
 
 def output(go: Go, module: Path, *command: str) -> str:
@@ -37,15 +40,16 @@ def vet(go: Go, module: Path) -> None:
         output(go, module, str(go.program), "tool", "vet", f"{scratch}/vet.cfg")
 
 
-def main() -> None:
+def main(names: list[str]) -> None:
+    builds = [build for build in BUILDS if (build.name in names if names else build.name not in APART)]
     toolchain = Toolchain()
     # All at once is fastest. The tests need them next, and vet uses what the builds compiled.
-    toolchain.install(build.name for build in BUILDS)
+    toolchain.install(build.name for build in builds)
     go = toolchain.go()
     root = output(go, MODULES, str(go.program), "env", "GOROOT").strip()
     if difference := output(go, MODULES, f"{root}/bin/gofmt", "-d", "."):
         raise Failure(difference, f"run gofmt -w {MODULES}")
-    for build in BUILDS:
+    for build in builds:
         # The directory is named for the sources, so an edit is vetted again.
         stamp = toolchain.directory(build) / "vetted"
         # Outside CI the provider is usually downloaded, and vetting its dozen lines would mean compiling all of it.
@@ -56,6 +60,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     try:
-        main()
+        main(sys.argv[1:])
     except Failure as failure:
         sys.exit(str(failure))

@@ -43,7 +43,7 @@ def test_every_job_is_reported_on_its_own_merits(files):
     files.write_job("no-claim", **pod(volumes=[{"name": "a", "persistentVolumeClaim": {"claimName": "absent"}}]))
     before = sorted(path for path in files.directory.rglob("*"))
 
-    done = files.trainstack("rehearse", "--json")
+    done = files.trainstack("rehearse", "--fixed-nodes", "--json")
     assert done.returncode == 1, done.stderr
     jobs = {job["job"]: job for job in json.loads(done.stdout)["jobs"]}
     assert {name: (job["scheduled"], job["bound"]) for name, job in jobs.items()} == {

@@ -88,7 +88,8 @@ def test_a_cache_that_cannot_be_written_is_a_failure_with_a_fix(tmp_path: Path) 
 
 
 @pytest.mark.parametrize(
-    ("version", "usable"), [("go1.25.9", False), ("go1.26rc1", True), ("go1.30.0", True), ("", False)]
+    ("version", "usable"),
+    [("go1.25.9", False), ("go1.26rc3", False), ("go1.26.2", False), ("go1.26.3", True), ("go1.30", True), ("", False)],
 )
 def test_go_on_path_is_used_only_if_new_enough(
     toolchain: Toolchain, tmp_path: Path, version: str, usable: bool

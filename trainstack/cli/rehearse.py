@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,14 +15,21 @@ if TYPE_CHECKING:
     from trainstack.local.rehearsal import Verdict
 
 
-def rehearse(stack: StackOption = None, cwd: CwdOption = Path(), as_json: JsonOption = False) -> None:
+def rehearse(
+    stack: StackOption = None,
+    cwd: CwdOption = Path(),
+    as_json: JsonOption = False,
+    fixed_nodes: Annotated[
+        bool, typer.Option("--fixed-nodes", help="Give Karpenter's pools all their nodes at once, and do not build it.")
+    ] = False,
+) -> None:
     """Schedule any stack's jobs on a throw-away embedded cluster, without its credentials, secrets or state.
 
     Example: trainstack rehearse -s prod
     """
     from trainstack.checks.preflight import preflight
     from trainstack.engine.render import render
-    from trainstack.local import rehearsal
+    from trainstack.local import karpenter, rehearsal
     from trainstack.local.cluster import throwaway
     from trainstack.plan.stack import plan_stack
 
@@ -34,9 +41,10 @@ def rehearse(stack: StackOption = None, cwd: CwdOption = Path(), as_json: JsonOp
         problems = refusal.problems
     if not errors(problems) and plan.runs:
         objects = render(plan.stack.directory, plan.stack.name)
+        launched = {} if fixed_nodes else karpenter.pools(plan, objects)
         with throwaway() as cluster:
-            cluster.up(plan.operators)
-            verdicts = rehearsal.rehearse(cluster.kube(), plan, objects)
+            cluster.up([*plan.operators, *(["karpenter"] if launched else [])])
+            verdicts = rehearsal.rehearse(cluster.kube(), plan, objects, launched)
     scheduled = sum(verdict.scheduled for verdict in verdicts)
     if as_json:
         print_json({"problems": list(map(asdict, problems)), "jobs": list(map(asdict, verdicts))})

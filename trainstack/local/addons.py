@@ -1,4 +1,4 @@
-"""The job operators and Kueue: upstream's controllers as local processes, with their CRDs."""
+"""The job operators, Kueue and Karpenter: upstream's controllers as local processes, with their CRDs."""
 
 import base64
 import json
@@ -12,11 +12,16 @@ from trainstack.local.control_plane import KUBECONFIG, Locate
 from trainstack.local.daemons import Daemon, Daemons, free_port
 from trainstack.local.files import replace
 from trainstack.objects.manifest import Manifest
+from trainstack.provisioners.karpenter import KNOWN_LABELS
 from trainstack.spec.document import FastLoader
 
 # One process runs both job operators.
-PROCESS_OF = {"pytorch": "controllers", "mpi": "controllers", "kueue": "kueue"}
-NEEDS = {"controllers": ("controllers", "pytorch-manifests", "mpi-manifests"), "kueue": ("kueue", "kueue-manifests")}
+PROCESS_OF = {"pytorch": "controllers", "mpi": "controllers", "kueue": "kueue", "karpenter": "karpenter"}
+NEEDS = {
+    "controllers": ("controllers", "pytorch-manifests", "mpi-manifests"),
+    "kueue": ("kueue", "kueue-manifests"),
+    "karpenter": ("karpenter", "karpenter-manifests", "karpenter-kwok-manifests"),
+}
 
 _CRD = "CustomResourceDefinition"
 _WEBHOOKS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
@@ -39,7 +44,21 @@ def prepare_kueue(kube: Kube, daemons: Daemons, locate: Locate) -> Daemon:
     return Daemon("kueue", [str(locate("kueue")), "--config=kueue.json"], {"KUBECONFIG": KUBECONFIG})
 
 
-PREPARE = {"controllers": prepare_controllers, "kueue": prepare_kueue}
+def prepare_karpenter(kube: Kube, daemons: Daemons, locate: Locate) -> Daemon:
+    files = [file for name in ("karpenter-manifests", "karpenter-kwok-manifests") for file in locate(name).iterdir()]
+    _install(kube, daemons, [obj for file in files for obj in _read(file)])
+    # A stack has a NodeOverlay only if it says that its own Karpenter has that gate on.
+    flags = ["--feature-gates=NodeOverlay=true", "--disable-cluster-state-observability"]
+    env = {"KUBECONFIG": KUBECONFIG, "WELL_KNOWN_LABELS": " ".join(KNOWN_LABELS)}
+    return Daemon("karpenter", [str(locate("karpenter")), *flags], env)
+
+
+PREPARE = {"controllers": prepare_controllers, "kueue": prepare_kueue, "karpenter": prepare_karpenter}
+
+
+def await_karpenter(daemons: Daemons) -> None:
+    """It has no port to ask."""
+    daemons.wait("karpenter", lambda: "Starting workers" in daemons.log("karpenter").read_text())
 
 
 def await_kueue(kube: Kube, daemons: Daemons) -> None:

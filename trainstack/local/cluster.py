@@ -47,7 +47,7 @@ class LocalCluster:
         return cls((state or user_directory(STATE_VARIABLE, "XDG_STATE_HOME", ".local/state")) / digest)
 
     def up(self, operators: Collection[str] = ()) -> None:
-        """Starts what is not running. `operators` are among pytorch, mpi and kueue; one that was added stays."""
+        """Starts what is not running. `operators` are keys of `addons.PROCESS_OF`; one that was added stays."""
         with locked(self.home, STATE_VARIABLE):
             self.home.chmod(0o700)
             record = self.home / "addons"
@@ -138,6 +138,8 @@ class LocalCluster:
             self.daemons.start(daemon)
         if "kueue" in wanted:
             addons.await_kueue(kube, self.daemons)
+        if "karpenter" in wanted:
+            addons.await_karpenter(self.daemons)
         # Pods are refused until the controller manager has made their service account.
         self.daemons.wait(
             "kube-controller-manager", lambda: kube.get(Ref("v1", "ServiceAccount", "default", "default"))

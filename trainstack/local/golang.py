@@ -27,7 +27,7 @@ def installed_go() -> Path | None:
     if not (go := shutil.which("go")):
         return None
     answer = subprocess.run([go, "env", "GOVERSION"], capture_output=True, text=True, cwd="/").stdout
-    found, needed = ([int(part) for part in re.findall(r"\d+", text)[:2]] for text in (answer, GO))
+    found, needed = ([int(part) for part in re.findall(r"\d+", text.split("rc")[0])[:3]] for text in (answer, GO))
     return Path(go) if found >= needed else None
 
 

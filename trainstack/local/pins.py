@@ -62,12 +62,15 @@ BUILDS = (
     Build("kwok", "kwok", "sigs.k8s.io/kwok/cmd/kwok", 1),
     Build("controllers", "controllers", ".", 2),
     Build("kueue", "controllers", "sigs.k8s.io/kueue/cmd/kueue", 2),
+    Build("karpenter", "karpenter", ".", 2),
 )
 
 MANIFESTS = (
     Manifests("pytorch-manifests", "github.com/kubeflow/training-operator", "manifests"),
     Manifests("mpi-manifests", "github.com/kubeflow/mpi-operator", "deploy/v2beta1/mpi-operator.yaml"),
     Manifests("kueue-manifests", "sigs.k8s.io/kueue", "config/default", kustomize=True),
+    Manifests("karpenter-manifests", "sigs.k8s.io/karpenter", "pkg/apis/crds", "karpenter"),
+    Manifests("karpenter-kwok-manifests", "sigs.k8s.io/karpenter", "kwok/apis/crds", "karpenter"),
 )
 
 Pin = Packages | Build | Manifests

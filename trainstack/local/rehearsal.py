@@ -1,4 +1,4 @@
-"""A stack's rendered jobs, put before the embedded cluster's operators, Kueue and scheduler."""
+"""A stack's rendered jobs, put before the embedded cluster's operators, Kueue, Karpenter and scheduler."""
 
 import re
 import time
@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from trainstack.cluster import names
 from trainstack.cluster.client import Kube, Ref, Rejected
 from trainstack.cluster.polling import polls
-from trainstack.local import stand_ins
+from trainstack.local import karpenter, stand_ins
 from trainstack.local.finish import stack_jobs
 from trainstack.local.landing import landing
 from trainstack.messages.problems import Failure
 from trainstack.objects.manifest import Manifest
+from trainstack.plan.pools import PoolPlan
 from trainstack.plan.stack import Plan
 from trainstack.status.reasons import schedulers_cause
 from trainstack.workloads import WORKLOAD_OF_KIND
@@ -26,6 +27,8 @@ _QUEUE_KINDS = ("ResourceFlavor", "ClusterQueue", "LocalQueue")
 _AT_ONCE = 50
 # How long nothing must change: once every waiting run has been given a reason, and otherwise.
 _QUIET_SECONDS, _TIMEOUT_SECONDS = 4, 45
+# Karpenter looks again every ten seconds, and does not take back a refusal.
+_KARPENTER_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,21 @@ class Verdict:
     scheduled: bool = False
 
 
-def rehearse(kube: Kube, plan: Plan, objects: list[Manifest]) -> list[Verdict]:
-    """One verdict for each job. The runs of a sweep have the same pods, so its first speaks for all."""
+def rehearse(kube: Kube, plan: Plan, objects: list[Manifest], launched: dict[str, PoolPlan]) -> list[Verdict]:
+    """One verdict for each job. The runs of a sweep have the same pods, so its first speaks for all.
+
+    Karpenter makes the nodes of the pools in `launched`. The others have all of theirs from the start.
+    """
     first = {run.job.name: run for run in reversed(plan.runs)}
     runs = {run.name: run for run in first.values()}
     jobs = [obj for obj in objects if obj["kind"] in JOB_KINDS and obj["metadata"]["name"] in runs]
     assumed = {}
     for job in () if plan.site.platform == "local" else jobs:
-        assumed[job["metadata"]["name"]] = stand_ins.assume(job, runs[job["metadata"]["name"]].primary.pool)
+        pool = runs[job["metadata"]["name"]].primary.pool
+        assumed[job["metadata"]["name"]] = stand_ins.assume(job, pool, pool.id in launched)
     platform = [obj for obj in objects if obj["kind"] in (*_PLATFORM_KINDS, *_QUEUE_KINDS)]
-    prepare(kube, [*stand_ins.existing(plan), *platform, *stand_ins.nodes(plan)])
+    pools = [*stand_ins.nodes(plan, but=launched), *karpenter.adapted(launched, objects)]
+    prepare(kube, [*stand_ins.existing(plan), *platform, *pools])
 
     verdicts = []
     for start in range(0, len(jobs), _AT_ONCE):
@@ -91,6 +99,7 @@ def prepare(kube: Kube, objects: Iterable[Manifest]) -> None:
         "PersistentVolumeClaim": lambda status: status.get("phase") == "Bound",
         "ResourceQuota": lambda status: status.get("used"),
         "LocalQueue": lambda status: _conditions(status).get("Active", {}).get("status") == "True",
+        "NodePool": lambda status: _conditions(status).get("Ready", {}).get("status") in ("True", "False"),
     }
     for api_version, kind, within in made:
         ref = Ref(api_version, kind, within)
@@ -150,22 +159,24 @@ def _remove(kube: Kube, jobs: list[Manifest]) -> None:
 
 def settled(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
     """Their verdicts, once all are whole or nothing changes any more."""
-    found: list[Verdict] = []
+    found: dict[Verdict, int] = {}
     since = 0.0
     for _ in polls(pause=0.3, throttle=True):
         now = time.monotonic()
         before, found = found, _look(kube, jobs)
         since = since if found == before else time.monotonic()
-        explained = all(verdict.scheduled or verdict.reason for verdict in found)
-        if all(verdict.scheduled for verdict in found) or now - since >= (
-            _QUIET_SECONDS if explained else _TIMEOUT_SECONDS
-        ):
+        quiet = max(found.values())
+        if quiet == _KARPENTER_SECONDS and any(verdict.scheduled for verdict in found):
+            # Karpenter has seen them all, and some have the room that others wait for.
+            quiet = _QUIET_SECONDS
+        if not quiet or now - since >= quiet:
             break
     silent = "its controller did not create all its pods, and gave no reason"
     return [verdict if verdict.scheduled or verdict.reason else replace(verdict, reason=silent) for verdict in found]
 
 
-def _look(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
+def _look(kube: Kube, jobs: list[Manifest]) -> dict[Verdict, int]:
+    """Each verdict so far, and for how many seconds it must hold to be final."""
     namespace, stack = jobs[0]["metadata"]["namespace"], jobs[0]["metadata"]["labels"][names.STACK]
     pods = defaultdict(list)
     for pod in kube.items(Ref("v1", "Pod", namespace), labelSelector=f"{names.STACK}={stack},{names.RUN}"):
@@ -175,8 +186,9 @@ def _look(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
     workloads = _workloads(kube, namespace)
     warnings = kube.items(Ref("v1", "Event", namespace), fieldSelector="type=Warning,involvedObject.kind!=Pod")
     events = {event["involvedObject"].get("name"): event.get("message", "") for event in warnings}
+    launches = karpenter.Launches.of(kube, namespace)
 
-    verdicts = []
+    verdicts = {}
     for submitted in jobs:
         uid, name = submitted["metadata"]["uid"], submitted["metadata"]["name"]
         found = landing(current.get(uid, submitted), pods[name])
@@ -189,11 +201,16 @@ def _look(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
         else:
             reserved = _conditions(workloads.get(uid, {}).get("status", {})).get("QuotaReserved", {})
             reason = reserved.get("message", "") if reserved.get("status") == "False" else ""
-        reason = "" if whole else schedulers_cause(reason)
+        reason, seconds = schedulers_cause(reason), _QUIET_SECONDS if reason else _TIMEOUT_SECONDS
+        if waiting := list(filter(launches.awaited_by, pods[name])):
+            # The scheduler refuses every pod until its node is there.
+            refusal = next(filter(None, map(launches.refusal, waiting)), "")
+            reason, seconds = (refusal, _KARPENTER_SECONDS) if refusal else (reason, _TIMEOUT_SECONDS)
+        if whole:
+            reason, seconds = "", 0
         queue = submitted["metadata"]["labels"].get(names.QUEUE)
-        verdicts.append(
-            Verdict(found.job, name, queue, admitted, found.pods, found.bound, found.nodes, reason, (), whole)
-        )
+        nodes = tuple(sorted(launches.claims.get(node, node) for node in found.nodes))
+        verdicts[Verdict(found.job, name, queue, admitted, found.pods, found.bound, nodes, reason, (), whole)] = seconds
     return verdicts
 
 

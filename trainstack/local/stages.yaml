@@ -24,13 +24,16 @@ spec:
             kubernetes.io/hostname: {{ or (index $labels "kubernetes.io/hostname") (trunc -63 .metadata.name | trimAll "-.") | Quote }}
             kubernetes.io/os: {{ or (index $labels "kubernetes.io/os") "linux" | Quote }}
     # Not a merge, which would keep a resource that the node no longer has.
+    # Karpenter's nodes come with their capacity, which it counts against the pool's limits.
     - patch:
         subresource: status
         root: status
         type: json
         template: |
           {{ $size := index .metadata.annotations "trainstack/allocatable" }}
+          {{ if not (index .metadata.annotations "karpenter.sh/nodepool-hash") }}
           - {op: add, path: /capacity, value: {{ $size }}}
+          {{ end }}
           - {op: add, path: /allocatable, value: {{ $size }}}
           - {op: add, path: /nodeInfo/kubeletVersion, value: simulated}
           - op: add

@@ -1,10 +1,9 @@
 """What a rehearsal puts in place of a stack's nodes, and of whatever it takes to exist already."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from trainstack.hardware.labels import HOSTNAME
 from trainstack.hardware.resources import PODS, show, times, total
 from trainstack.objects.manifest import Manifest
 from trainstack.plan.pools import PoolPlan
@@ -21,10 +20,11 @@ def _object(api_version: str, kind: str, name: str, namespace: str | None = None
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
 
-def nodes(plan: Plan) -> Iterator[Manifest]:
-    """Each pool that a job uses, at its largest. DaemonSets do not run, so their share is taken off."""
+def nodes(plan: Plan, but: Collection[str]) -> Iterator[Manifest]:
+    """Each pool that a job uses, `but` those ids, at its largest. DaemonSets do not run, so their share is gone."""
     domains = {run.spec.together: _STAND_IN for run in plan.runs if run.spec.together}
-    for pool in {pods.pool.name: pods.pool for run in plan.runs for pods in run.roles}.values():
+    used = {pods.pool.id: pods.pool for run in plan.runs for pods in run.roles if pods.pool.id not in but}
+    for pool in used.values():
         labelled = replace(pool, labels=domains | pool.labels)
         for index in range(pool.spec.nodes):
             yield simulated_node(labelled, pool.simulated_name(index), pool.room, {})
@@ -59,8 +59,15 @@ def existing(plan: Plan) -> Iterator[Manifest]:
         yield from (_object(_KUEUE, "LocalQueue", name, namespace, spec={"clusterQueue": _STAND_IN}) for name in queues)
 
 
-def assume(value: Any, pool: PoolPlan) -> list[str]:
-    """Takes out of a job what only the real cluster can answer, and returns what that was."""
+def assume(value: Any, pool: PoolPlan, launched: bool) -> list[str]:
+    """Takes out of a job what only the real cluster can answer, and returns what that was.
+
+    Where Karpenter `launched` the nodes, that is only the labels whose values AWS would tell it.
+    """
+
+    def is_open(key: str) -> bool:
+        return key not in pool.labels and (key in pool.provisioner.known_labels or not launched)
+
     if not isinstance(value, dict):
         return []
     assumed = []
@@ -68,8 +75,8 @@ def assume(value: Any, pool: PoolPlan) -> list[str]:
         assumed.append(f"the scheduler {value.pop('schedulerName')}")
     for term in value.get("nodeSelectorTerms", ()):
         conditions = term["matchExpressions"]
-        assumed += [f"nodes with its {each['key']}" for each in conditions if each["key"] not in pool.labels]
-        # A term without conditions matches no node.
-        known = [each for each in conditions if each["key"] in pool.labels]
-        term["matchExpressions"] = known or [{"key": HOSTNAME, "operator": "Exists"}]
-    return assumed + [each for part in value.values() for each in assume(part, pool)]
+        assumed += [f"nodes with its {each['key']}" for each in conditions if is_open(each["key"])]
+        # A term without conditions matches no node, and Karpenter refuses any on the host name.
+        known = [each for each in conditions if not is_open(each["key"])]
+        term["matchExpressions"] = known or [{"key": "kubernetes.io/os", "operator": "Exists"}]
+    return assumed + [each for part in value.values() for each in assume(part, pool, launched)]
