@@ -6,7 +6,6 @@ import re
 import yaml
 
 from tests.builders import ENVIRONMENT, KARPENTER, job
-from trainstack.checks.finding import NEW_RUN
 
 ZONE, HOSTNAME = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
 EXISTING = {"kind": "existing", "selector": {"pool": "a"}}
@@ -20,6 +19,7 @@ TORCH = {"kind": "pytorch", "nodes": 2, "command": ["torchrun", "train.py"]}
 OUTPUT = {"mounts": {"/out": "shared"}, "output": "/out"}
 TWO_MOUNTS = {"mounts": {"/a": "a", "/b": "b"}}
 AXOLOTL = {"kind": "axolotl", "command": None, **OUTPUT}
+MEETING = "--machine_rank=$(TRAINSTACK_INDEX) --main_process_ip=$(TRAINSTACK_LEAD)"
 
 _SET = re.compile(r"(?:set|with|given|^) ?((?:trainstack:)?[\w./\[\]-]+): (\{.*?\}|\[.*?\]|[^\s,]+)")
 _REMOVE = re.compile(r"remove ((?:trainstack:)?[\w./\[\]-]+)")
@@ -29,6 +29,9 @@ def pool(**keys):
     """The stack's pool with `keys` changed. None removes a key."""
     changed = ENVIRONMENT["pools"]["gpu"] | keys
     return {"pools": {"gpu": {key: value for key, value in changed.items() if value is not None}}}
+
+
+V100 = pool(machine="p3dn.24xlarge")
 
 
 def karpenter(**keys):
@@ -61,6 +64,20 @@ def pod(kind="batch", **fields):
     return {"patch": {"spec": template if kind == "batch" else {f"{kind}ReplicaSpecs": {"Worker": template}}}}
 
 
+def rdma(**keys):
+    """A job across two nodes that have InfiniBand."""
+    return Case(TORCH | {"devices": {"rdma/ib": 1}} | keys, box(2, {"devices": {"rdma/ib": 1}}))
+
+
+def worker_context(**context):
+    """Job keys of an MPI job whose workers' container has this securityContext."""
+    return MPI | pod("mpi", containers=[{"name": "worker", "securityContext": context}])
+
+
+def launcher_shell(script, **keys):
+    return MPI | {"launcher": {"command": ["bash", "-c", script]}} | keys
+
+
 class Case:
     def __init__(self, keys=None, stack=None, folder=None, name="train", others=None):
         self.job, self.stack = copy.deepcopy((job(**keys or {}), ENVIRONMENT | (stack or {})))
@@ -77,7 +94,7 @@ class Case:
     def fixed(self, fix):
         """For each way out that `fix` spells as keys to set or remove: the changed case, and that part of the text."""
         for way in fix.split("; or "):
-            text, changed = way.removesuffix(NEW_RUN).strip(), copy.deepcopy(self)
+            text, changed = way.strip(), copy.deepcopy(self)
             edits = [(path, yaml.safe_load(value)) for path, value in _SET.findall(text)]
             edits = [(path, None) for path in _REMOVE.findall(text)[:1] if path != "it"] or edits
             for path, value in edits:

@@ -1,17 +1,38 @@
-"""41 public reports of failed training jobs, by their number: each is refused, warned of or cannot be written.
+"""51 public reports of failed training jobs, by their number: each is refused, warned of or cannot be written.
 
 What the importer makes of the same mistakes is tested with the importer.
 """
 
 import csv
 import json
+import os
+import shutil
+import subprocess
 
 import pytest
 
 from tests.builders import SHARED, Files
-from tests.checks.stacks import EXISTING, GKE, MPI, OUTPUT, TORCH, ZONE, Case, box, karpenter, pod, pool, volume
+from tests.checks.stacks import (
+    AXOLOTL,
+    EXISTING,
+    GKE,
+    MPI,
+    OUTPUT,
+    TORCH,
+    V100,
+    ZONE,
+    Case,
+    box,
+    karpenter,
+    launcher_shell,
+    pod,
+    pool,
+    volume,
+    worker_context,
+)
 from trainstack.cluster import operators
 from trainstack.spec.environment import Operator
+from trainstack.workloads.mpi_job import HOSTFILE
 
 BUCKET = {"mounts": {"/data": "bucket"}}
 GPU = "nvidia.com/gpu"
@@ -72,6 +93,33 @@ REPORTED = {
     ),
     "R36": ("invalid-value", "exactly one of", Case({}, {"queues": {"team": {"quota": {"gpu": {}}}}})),
     "R41": ("patch", "generateName", Case({"patch": {"metadata": {"generateName": "train-"}}})),
+    "R42": (
+        "idle-accelerators",
+        "--num_machines=$(TRAINSTACK_NODES) --num_processes=$(TRAINSTACK_WORLD_SIZE) --main_process_ip=",
+        Case(TORCH | {"command": "accelerate launch --multi_gpu a.py"}),
+    ),
+    "R43": (
+        "node-cores",
+        "each of the node's 64 cores, and the pod has 4",
+        Case(TORCH | {"cpu": 4, "command": "torchrun --nproc-per-node auto a.py"}, box(2, cpu=64, accelerators=0)),
+    ),
+    "R44": (
+        "ranks",
+        "write --nnodes=2:4",
+        Case(TORCH | {"nodes": 4, "minNodes": 2, "command": "torchrun --nnodes 2:3 a.py"}),
+    ),
+    "R45": (
+        "launcher-only",
+        "/work is written in the launcher only",
+        Case(launcher_shell("cp -r /opt/src /work; cd /work; mpirun python a.py")),
+    ),
+    "R46": ("split-option", "launcher.mca: {btl: tcp}", Case(MPI | {"launcher": {"options": ["--mca", "btl tcp"]}})),
+    "R47": ("permissions", "lack SYS_CHROOT, so sshd", Case(worker_context(capabilities={"drop": ["SYS_CHROOT"]}))),
+    "R51": (
+        "gpu-feature",
+        "the V100 of p3dn.24xlarge has 7.0",
+        Case(AXOLOTL, V100, folder={"a.yaml": "flash_attention: true\n"}),
+    ),
 }
 
 
@@ -125,6 +173,7 @@ def rendered(tmp_path_factory):
             "provisioner": EXISTING,
             "runtimeClass": "nvidia",
             "taints": [{"key": "own"}],
+            "devices": {"rdma/ib": 1},
         },
     }
     files.write_stack(pools=pools, queues={"team": {"quota": {"gpu": {"accelerators": 8}}}})
@@ -132,6 +181,8 @@ def rendered(tmp_path_factory):
     files.write_job("pages", hugepages="1Gi", queue="team").write_job("torch", **TORCH | {"nodes": 1})
     files.write_job("mpi", **MPI, hostNetwork=True, accelerators=1)
     files.write_stack("gke", **GKE).write_job("bucket", "gke", hostNetwork=True, **BUCKET)
+    files.write_job("own-path", "gke", env={"LD_LIBRARY_PATH": "/opt/lib"})
+    files.write_job("verbs", pool="k3s", devices={"rdma/ib": 1})
     return Rendered(files.render() + files.render("gke"))
 
 
@@ -178,6 +229,10 @@ IMPOSSIBLE = {
     "R37": lambda r: r.annotations("plain")["karpenter.sh/do-not-disrupt"] == "true",
     "R39": lambda r: "ttlSecondsAfterFinished" not in json.dumps(r.objects),
     "R40": lambda r: r.one("PersistentVolumeClaim")["metadata"]["annotations"]["pulumi.com/skipAwait"] == "true",
+    "R49": lambda r: (
+        {"name": "LD_LIBRARY_PATH", "value": "/opt/lib:/usr/local/nvidia/lib64"} in r.main("own-path")["env"]
+    ),
+    "R50": lambda r: r.main("verbs")["securityContext"] == {"capabilities": {"add": ["IPC_LOCK"]}},
 }
 
 
@@ -205,7 +260,29 @@ def test_r38_an_edit_is_another_run_and_never_an_update(files):
     assert files.write_job().run().name != files.write_job(image="example.com/train:2").run().name
 
 
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs OpenSSH's client")
+@pytest.mark.parametrize("variable", ["OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"])
+def test_r48_the_launcher_has_a_key_that_openssh_accepts_under_an_fs_group(files, tmp_path, variable):
+    """ssh-keygen loads a key as ssh does, and needs no server."""
+    launcher = files.write_job(**MPI, runAs={"user": 0, "fsGroup": 7}).run().auxiliary[0].main
+    key = tmp_path / "id_rsa"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    key.chmod(0o640)
+    agents = {name: text.replace("/root/.ssh", str(tmp_path)) for name, text in launcher.env.items() if "MCA" in name}
+    env = os.environ | agents | {"TMPDIR": str(tmp_path)}
+    load = ["sh", "-c", f'key=${{{variable}#* -i }}; ssh-keygen -y -f "${{key%% *}}"']
+    assert b"UNPROTECTED" in subprocess.run(load, env=env, capture_output=True).stderr
+    script = [word.replace(HOSTFILE, os.devnull) for word in launcher.command]
+    assert subprocess.run([*script, *load], env=env, capture_output=True, check=True).stdout.startswith(b"ssh-ed25519")
+
+
 @pytest.mark.skipif(not SHARED.exists(), reason="the reports are not part of the repository")
 def test_every_report_has_a_test():
     with (SHARED / "reference" / "failures.tsv").open() as rows:
-        assert {row["id"] for row in csv.DictReader(rows, delimiter="\t")} == {*REPORTED, *IMPOSSIBLE, "R21", "R38"}
+        assert {row["id"] for row in csv.DictReader(rows, delimiter="\t")} == {
+            *REPORTED,
+            *IMPOSSIBLE,
+            "R21",
+            "R38",
+            "R48",
+        }

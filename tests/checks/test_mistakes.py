@@ -8,21 +8,26 @@ from tests.checks.stacks import (
     EXISTING,
     GKE,
     HOSTNAME,
+    MEETING,
     MPI,
     OUTPUT,
     TORCH,
     TWO_MOUNTS,
+    V100,
     ZONE,
     Case,
     box,
     karpenter,
+    launcher_shell,
     one_file_system,
     pod,
     pool,
+    rdma,
     volume,
+    worker_context,
 )
 from trainstack.checks.codes import CODES, GROUPS
-from trainstack.checks.finding import NEW_RUN
+from trainstack.checks.finding import NeedsEdit
 from trainstack.messages.problems import errors
 
 TRAINIUM = pool(machine="trn1.32xlarge")
@@ -54,6 +59,10 @@ def torch(*words, **keys):
 
 def mpirun(*words):
     return MPI | {"launcher": {"command": ["mpirun", *words, "python", "train.py"]}}
+
+
+def runs(line, stack=None, folder=None, **keys):
+    return Case({"nodes": 2, "command": line} | keys, stack, folder)
 
 
 def policy(**keys):
@@ -426,6 +435,119 @@ MISTAKES = [
     ("idle-accelerators", "command", "no other pod", Case({"nodes": 2, "command": "mpirun -np 16 a"})),
     ("shared-accelerators", "command", "16 ranks in a pod with 8", Case({"command": "mpirun -np 16 a"})),
     ("shared-accelerators", "processes", "16 ranks share 8", Case(MPI | {"processes": 16})),
+    *(
+        ("idle-accelerators", "command", "accelerate runs on one node", runs(line))
+        for line in (
+            "accelerate launch a.py",
+            "accelerate-launch --quiet a.py",
+            "python -u -m accelerate.commands.launch a.py",
+            "uv run --with peft --no-sync accelerate launch a.py",
+            "conda run -n train --no-capture-output accelerate launch a.py",
+            """conda run -n train bash -lc 'cd /opt && accelerate launch a.py --note "a; b" 2>&1 | tee log'""",
+            "bash -c 'deepspeed --version; accelerate launch $HOME/a.py'",
+        )
+    ),
+    ("ranks", "command", "accelerate is not told", runs("accelerate launch --num_machines 2 --num_processes 16 a.py")),
+    ("idle-accelerators", "command", "starts 4 per pod", runs(f"accelerate launch --num_machines 2 {MEETING} a.py")),
+    (
+        "idle-accelerators",
+        "command",
+        "sees one GPU",
+        runs(f"accelerate launch --num_machines 2 --num_processes 2 {MEETING} a.py", accelerators=1),
+    ),
+    (
+        "ranks",
+        "command",
+        "--machine_rank is 0 in all 2 pods",
+        runs(
+            "accelerate launch --config_file /job/a.yaml --main_process_ip $(TRAINSTACK_LEAD) a.py",
+            folder={"a.yaml": "machine_rank: 0\nnum_machines: 2\nnum_processes: 16\n"},
+        ),
+    ),
+    ("idle-accelerators", "command", "deepspeed knows of no other pod", runs("deepspeed a.py", kind="pytorch")),
+    ("ranks", "command", "deepspeed is not told", runs("deepspeed --hostfile /h --no_ssh a.py")),
+    ("ranks", "command", "starts 16 per pod", runs("deepspeed --no_local_rank --num_gpus 16 a.py", nodes=1)),
+    ("ranks", "command", "would start accelerate", Case(torch("--no-python", "accelerate", "launch"))),
+    ("ranks", "command", "each would start deepspeed", runs("deepspeed a.py", kind="mpi")),
+    ("ranks", "launcher.command", "each would start torchrun", Case(launcher_shell("mpirun torchrun a.py"))),
+    (
+        "idle-accelerators",
+        "launcher.command",
+        "starts 1 per pod",
+        Case(launcher_shell("mpirun -N 1 torchrun a.py", nodes=1)),
+    ),
+    (
+        "ranks",
+        "command",
+        "a launcher of its own",
+        Case(AXOLOTL | {"command": "torchrun -m axolotl"}, folder={"a.yaml": ""}),
+    ),
+    ("ranks", "args", "uses 64 GPUs", runs(None, kind="nccl-test", args="-b 8 -g 8")),
+    ("idle-accelerators", "args", "uses 1 GPUs", runs(None, kind="nccl-test", args="-b 8", processes=1)),
+    ("ranks", "command", "uses 16 GPUs", runs("/opt/all_gather_perf -g8 -t 2", nodes=1)),
+    ("ranks", "command", "the pod has none", Case(torch("--nproc_per_node=gpu"), TRAINIUM)),
+    ("node-cores", "command", "the pod has 32 accelerators", Case(torch("--nproc_per_node=auto"), TRAINIUM)),
+    ("node-cores", "command", "96 cores", runs("sh -c 'torchrun --nproc_per_node $(nproc) a.py'", kind="pytorch")),
+    ("split-option", "launcher.options", "begins with -np", Case(MPI | {"launcher": {"options": ["-np 16"]}})),
+    (
+        "split-option",
+        "launcher.options",
+        "--mca lacks a value",
+        Case(MPI | {"launcher": {"options": ["--mca", "pml"]}}),
+    ),
+    ("split-option", "launcher.command", "two words", Case(mpirun("--mca", "pml=ob1"))),
+    ("no-shell", "launcher.options", "self belongs to no", Case(MPI | {"launcher": {"options": "--mca btl tcp self"}})),
+    ("no-shell", "launcher.command", "begins with -np", Case(mpirun("-np 16"))),
+    ("no-shell", "args", "begins with --lr", Case({"args": ["--lr=1 --epochs=2"]})),
+    *(
+        ("launcher-only", "launcher.command", says, Case(launcher_shell(script)))
+        for says, script in (
+            ("code is written", "git clone https://example.com/code.git && mpirun python code/a.py"),
+            ("/tmp/data is written", "tar xf /opt/d.tar -C /tmp/data\nmpirun train --data=/tmp/data/a"),
+            ("packages are installed", "pip install peft && mpirun python -m train"),
+            ("deepspeed starts its ranks in the launcher", "deepspeed a.py"),
+            ("horovodrun starts its ranks in the launcher", "horovodrun --verbose -np 16 python a.py"),
+            ("torchrun starts its ranks in the launcher", "torchrun a.py"),
+        )
+    ),
+    ("launcher-only", "command", "same on every worker", Case(MPI | {"args": ["--shard=$(TRAINSTACK_INDEX)"]})),
+    ("launcher-only", "launcher.env.NCCL_DEBUG", "ranks", Case(MPI | {"launcher": {"env": {"NCCL_DEBUG": "INFO"}}})),
+    (
+        "launcher-only",
+        "launcher.mounts./d",
+        "ranks",
+        Case(MPI | {"args": "/d/a", "launcher": {"mounts": {"/d": "shared"}}}),
+    ),
+    ("permissions", "patch", "lack SYS_CHROOT, SETUID, SETGID", Case(worker_context(capabilities={"drop": ["ALL"]}))),
+    ("permissions", "patch", "only root can read", Case(worker_context(runAsUser=1000))),
+    ("permissions", "patch", "read-only", Case(worker_context(readOnlyRootFilesystem=True))),
+    ("permissions", "runAs", "refuses such a key", Case(MPI | {"ownSsh": True, "runAs": {"user": 0, "fsGroup": 7}})),
+    ("permissions", "output", "belongs to root", Case(OUTPUT | {"runAs": 1000}, volume(kind="claim", size="1Gi"))),
+    ("permissions", "capabilities", "lack IPC_LOCK", rdma(capabilities=["SYS_PTRACE"])),
+    ("permissions", "runAs", "no effect", rdma(runAs=1000)),
+    ("patch", "patch", "starts no container", Case({"runAs": 0, **pod(securityContext={"runAsNonRoot": True})})),
+    ("gpu-feature", "config", "a.yaml:2 has fp8: true", Case(AXOLOTL, folder={"a.yaml": "tf32: true\nfp8: true\n"})),
+    ("wrong-hardware", "config", "bf16 needs", Case(AXOLOTL, V100, {"a.yaml": "bf16: true\n"})),
+    ("wrong-hardware", "args", "has --tf32", Case({"args": "--tf32 True"}, V100)),
+    ("wrong-hardware", "image", "built for GPUs", Case({"image": "pytorch/pytorch:2.5.1-cuda12.4-runtime"}, TRAINIUM)),
+    ("wrong-hardware", "image", "built for GPUs", Case({"image": "nvcr.io/nvidia/pytorch:25.01-py3"}, TRAINIUM)),
+    ("wrong-hardware", "image", "built for NeuronCores", Case({"image": "example.com/pytorch-training-neuronx:2"})),
+    ("wrong-hardware", "image", "built for AMD", Case({"image": "rocm/pytorch:latest"})),
+    ("wrong-hardware", "image", "no longer supports the V100", Case({"image": "example.com/a:py3-cu130"}, V100)),
+    (
+        "wrong-hardware",
+        "image",
+        "older than the B200",
+        Case({"image": "nvidia/cuda:12.4.1"}, pool(machine="p6-b200.48xlarge")),
+    ),
+    ("driver-path", "command", "finds no driver", runs("sh -c 'export LD_LIBRARY_PATH=/opt/lib; a'", GKE)),
+    (
+        "driver-path",
+        "launcher.options",
+        "no driver",
+        Case(MPI | {"launcher": {"options": "-x LD_LIBRARY_PATH=/a"}}, GKE),
+    ),
+    ("short-deadline", "deadline", "fails after 24 seconds", Case({"deadline": 24})),
     ("needs-nvidia", "pool", "has none", Case({"kind": "nccl-test", "command": None}, TRAINIUM)),
     ("axolotl-config", "config", "no YAML file", Case(AXOLOTL)),
     ("axolotl-config", "config", "2 YAML files", Case(AXOLOTL, folder={"a.yaml": "", "b.yml": ""})),
@@ -739,7 +861,8 @@ def test_a_mistake_is_reported_once_and_its_fixes_work(files, tmp_path, code, pa
         after = changed.write(Files(tmp_path / f"fix-{index}"))
         left = after.problems()
         assert not errors(left) and code not in [each.code for each in left], way
-        assert ([run.name for run in after.plan().runs] != before) == way.endswith(NEW_RUN), way
+        edits = isinstance(problem, NeedsEdit) and problem.fix.endswith(way)
+        assert ([run.name for run in after.plan().runs] != before) == edits, way
 
 
 def test_every_code_of_preflight_has_a_case():

@@ -22,7 +22,7 @@ def test_check_prints_every_problem_with_its_line_numbers_and_fix(files):
     assert done.returncode == 1
     assert (
         "jobs/dev/big/job.yaml:4  error  accelerators: asks for 16 per node, but p4de.24xlarge (pool gpu) has 8"
-        "  [node-fit]\n    fix: nodes: 4 with accelerators: 8 gives the same 32 (this makes a new run"
+        "  [node-fit]\n    fix: nodes: 4 with accelerators: 8 gives the same 32\n"
     ) in done.stdout
     found = json.loads(files.trainstack("check", "--json").stdout)["problems"]
     assert sorted(problem["path"] for problem in found) == ["accelerators", "after[0]", "pool"]

@@ -6,17 +6,22 @@ from tests.builders import ROOT
 from tests.checks.stacks import (
     AXOLOTL,
     GKE,
+    MEETING,
     MPI,
     OUTPUT,
     TORCH,
     TWO_MOUNTS,
+    V100,
     Case,
     box,
     karpenter,
+    launcher_shell,
     one_file_system,
     pod,
     pool,
+    rdma,
     volume,
+    worker_context,
 )
 from trainstack.checks.preflight import preflight
 from trainstack.hardware.labels import HOSTNAME, ZONE
@@ -25,6 +30,7 @@ from trainstack.spec.load import load_stack
 
 TWO_QUEUES = {"a": {"quota": {"gpu": {"nodes": 1}}, "borrow": True}, "b": {"quota": {"gpu": {"nodes": 3}}}}
 ONCE = volume(kind="claim", size="1Gi")
+CONFINED = {"name": "launcher", "securityContext": {"capabilities": {"drop": ["ALL"]}}}
 STRICT = {"requireDigest": True, "allowPrivileged": False, "allowHostNetwork": False, "allowHostPath": False}
 
 
@@ -83,7 +89,50 @@ VALID = {
     "pods that each have their own work": Case(
         {"nodes": 2, "completions": 50, "command": "torchrun --standalone --nproc_per_node=8 a.py"}, pool(zone=None)
     ),
-    "mpirun starts torchrun on each worker": Case(MPI | {"launcher": {"command": "mpirun -N 1 torchrun a.py"}}),
+    "mpirun starts torchrun on each worker": Case(
+        launcher_shell(
+            "mpirun -N 1 bash -c 'torchrun --nnodes 2 --nproc_per_node 8 --node_rank $OMPI_COMM_WORLD_RANK"
+            " --master_addr $TRAINSTACK_LEAD a.py'"
+        )
+    ),
+    "accelerate is told all": shell(f"accelerate launch --num_machines 2 --num_processes 16 {MEETING} a.py"),
+    "accelerate on one node": shell("accelerate launch a.py", nodes=1),
+    "accelerate's config is in the image": shell("accelerate launch --config_file /opt/a.yaml a.py"),
+    "accelerate's config is written first": shell("envsubst < /a > ~/default_config.yaml; accelerate launch a.py"),
+    "a package and an environment with a launcher's name": shell(
+        "uv run --with deepspeed python a.py; conda run -n deepspeed python a.py; python -c 'import deepspeed'"
+    ),
+    "a flag with a launcher's name": shell("torchrun a.py --deepspeed ds.json"),
+    "a count that a command prints": shell("torchrun --nproc_per_node $(nvidia-smi -L | wc -l) a.py"),
+    "auto counts GPUs": shell("torchrun --nproc_per_node auto a.py"),
+    "auto counts the cores of a whole node": Case(
+        TORCH | {"cpu": 7, "command": "torchrun --nproc_per_node auto a.py"}, box(2, accelerators=0)
+    ),
+    "deepspeed on one node": shell("deepspeed a.py", nodes=1),
+    "deepspeed with the operator's hosts": Case(launcher_shell("deepspeed -H /etc/mpi/hostfile a.py", ownSsh=True)),
+    "nccl-tests with one rank for each node": Case({"kind": "nccl-test", "command": None, "processes": 1}),
+    "the same by mpirun's flags": Case(launcher_shell("mpirun -np 2 -N 1 all_reduce_perf -g 8")),
+    "options in their own words": Case(MPI | {"launcher": {"options": ["--mca", "a", "-p 22", "--report-uri", "f"]}}),
+    "ssh's options as one value": Case(MPI | {"launcher": {"command": "mpirun -mca plm_rsh_args '-p 22' a"}}),
+    "code copied to a shared volume": Case(launcher_shell("cp -r /a /out/a; cd /out/a; mpirun python a.py", **OUTPUT)),
+    "code copied to each worker": Case(launcher_shell("cp /a.py /tmp/a.py; pdcp /tmp/a.py /tmp; mpirun /tmp/a.py")),
+    "a file for mpirun itself": Case(launcher_shell("cp /etc/mpi/hostfile /tmp/h; mpirun --hostfile /tmp/h a")),
+    "a variable that is passed on": Case(MPI | {"launcher": {"env": {"NCCL_DEBUG": "1"}, "options": "-x NCCL_DEBUG"}}),
+    "a capability that sshd does not need": Case(worker_context(capabilities={"drop": ["NET_RAW"]})),
+    "a user's sshd needs no capability": Case(worker_context(capabilities={"drop": ["ALL"]}) | {"runAs": 1000}),
+    "the launcher runs no sshd": Case(
+        MPI | {"patch": {"spec": {"mpiReplicaSpecs": {"Launcher": {"template": {"spec": {"containers": [CONFINED]}}}}}}}
+    ),
+    "root with an fsGroup": Case(MPI | {"runAs": {"user": 0, "fsGroup": 7}}),
+    "RDMA": rdma(),
+    "settings that an old GPU has": Case(AXOLOTL, V100, {"a.yaml": "flash_attention: false\nbf16: auto\n"}),
+    "flags that are off": Case({"args": "--bf16 False --tf32=0 --fp8-format x"}, V100),
+    "a CUDA image that uses no accelerator": Case(
+        {"image": "nvidia/cuda:12.4.1", "accelerators": 0}, pool(machine="trn1.32xlarge")
+    ),
+    "a registry named after GPUs": Case({"image": "gpu.example.com/gpu-team/a:1"}, pool(machine="trn1.32xlarge")),
+    "a library path that is extended": Case({"command": ["sh", "-c", "LD_LIBRARY_PATH=/a:$LD_LIBRARY_PATH a"]}, GKE),
+    "seconds that are meant": Case({"deadline": "24s"}, others={"b": {"deadline": 3600}}),
     "a variable of the patch": Case(
         {"args": ["$(A)"], **pod(containers=[{"name": "main", "env": [{"name": "A", "value": "1"}]}])}
     ),

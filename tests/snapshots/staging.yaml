@@ -1422,6 +1422,11 @@ spec:
                   done
                 done
               }
+              mounted=`expr "$OMPI_MCA_plm_rsh_agent" : '.* -i \([^ ]*\)'`
+              if [ -O "$mounted" ] && key=`mktemp` && cp "$mounted" "$key" && chmod 600 "$key"; then
+                OMPI_MCA_plm_rsh_agent=`echo "$OMPI_MCA_plm_rsh_agent" | sed "s|$mounted|$key|"`
+                PRTE_MCA_plm_ssh_agent=`echo "$PRTE_MCA_plm_ssh_agent" | sed "s|$mounted|$key|"`
+              fi
               trap 'kill $! 2> /dev/null; wait; exit 143' TERM
               on_workers ': > "$TRAINSTACK_SSH_STATE/joined"' "cannot run a command:"
               "$@" &

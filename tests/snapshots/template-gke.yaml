@@ -148,6 +148,10 @@ spec:
         spec:
           containers:
           - command:
+            - /bin/sh
+            - -c
+            - export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$0"; exec "$@"
+            - /usr/local/nvidia/lib64
             - torchrun
             - /job/train.py
             env:

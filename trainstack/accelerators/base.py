@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from trainstack.checks.finding import Findings
 from trainstack.hardware.resources import Resources
@@ -11,11 +11,14 @@ from trainstack.objects.manifest import Manifest
 from trainstack.spec.containers import Env
 
 if TYPE_CHECKING:
+    from trainstack.hardware.machines import Machine
     from trainstack.plan.pools import PoolPlan
     from trainstack.plan.run import Run
     from trainstack.plan.shape import Shape
     from trainstack.plan.site import Site
     from trainstack.spec.job_file import Job
+
+Feature = Literal["FlashAttention 2", "bf16", "tf32", "fp8"]
 
 
 class Device(ABC):
@@ -52,10 +55,16 @@ class Accelerator(Device):
     shareable: ClassVar[bool]  # whether several ranks can open one of those at all
     hiding_env: ClassVar[dict[str, str]] = {}  # keeps the node's devices from a container that asks for none
     efa_env: ClassVar[dict[str, str]] = {}  # what its collectives need to use EFA
+    driver_paths: ClassVar[dict[str, str]] = {}  # by platform, where the linker does not find the driver by itself
+    image_marks: ClassVar[str] = ""  # a pattern for the parts of an image's name that say that it is built for it
 
     def ranks_per_device(self, cores: int | None) -> int:
         """`cores` is what a declared machine says of each device."""
         return 1
+
+    def lacks(self, machine: Machine, feature: Feature) -> str | None:
+        """Why the machine's devices do not have this feature, if that is known."""
+        return None
 
 
 class Fabric(Device):

@@ -36,6 +36,7 @@ class Neuron(Accelerator):
     resource = "aws.amazon.com/neuron"
     rank_unit = "NeuronCores"
     shareable = False
+    image_marks = r"neuronx?|trainium|trn[12]|inf2"
     # Unlike NCCL's plugin, Neuron's runtime does not find EFA by itself.
     efa_env: ClassVar[dict[str, str]] = {"FI_PROVIDER": "efa", "FI_EFA_USE_DEVICE_RDMA": "1"}
 

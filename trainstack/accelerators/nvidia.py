@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, ClassVar
 
-from trainstack.accelerators.base import Accelerator
+from trainstack.accelerators.base import Accelerator, Feature
 from trainstack.accelerators.daemon_set import UNPRIVILEGED, chosen_image, daemon_set
+from trainstack.checks.finding import Finding, Findings
 from trainstack.objects.manifest import Manifest
 from trainstack.spec.containers import Env
 
 if TYPE_CHECKING:
+    from trainstack.hardware.machines import Machine
     from trainstack.plan.pools import PoolPlan
     from trainstack.plan.run import Run
     from trainstack.plan.shape import Shape
@@ -18,6 +20,31 @@ if TYPE_CHECKING:
     from trainstack.spec.job_file import Job
 
 _IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
+# By model, from developer.nvidia.com/cuda-gpus and /cuda-legacy-gpus.
+_COMPUTE_CAPABILITY = {
+    "p100": 6.0,
+    "p4": 6.1,
+    "v100": 7.0,
+    "t4": 7.5,
+    "a100": 8.0,
+    "a10g": 8.6,
+    "l4": 8.9,
+    "l40s": 8.9,
+    "h100": 9.0,
+    "h200": 9.0,
+    "b200": 10.0,
+    "gb200": 10.0,
+}
+_NEEDS: dict[Feature, float] = {"FlashAttention 2": 8.0, "bf16": 8.0, "tf32": 8.0, "fp8": 8.9}
+# By major compute capability, the first CUDA that compiles for it. CUDA 13 drops what is below 7.5.
+_FIRST_CUDA = {8: (11, 0), 9: (11, 8), 10: (12, 8)}
+_CUDA_VERSION = re.compile(r"(?:(?:cuda|nvidia/cuda:)(?=[0-9]+\.)|(?<![a-z])cu(?=1[0-9]{2}\b))(9|1[0-9])\.?([0-9])")
+
+
+def _capability(machine: Machine) -> tuple[str, float] | None:
+    """The model and its compute capability. A stack's own machine names its model only as `gkeAccelerator`."""
+    names = (machine.model, *(machine.gke_accelerator or "").split("-"))
+    return next(((name.upper(), _COMPUTE_CAPABILITY[name]) for name in names if name in _COMPUTE_CAPABILITY), None)
 
 
 class Nvidia(Accelerator):
@@ -27,6 +54,9 @@ class Nvidia(Accelerator):
     shareable = True
     # Under NVIDIA's runtime, a container that asks for no GPU would see all of the node's.
     hiding_env: ClassVar[dict[str, str]] = {"NVIDIA_VISIBLE_DEVICES": "void"}
+    # GKE mounts the driver without NVIDIA's runtime, which elsewhere adds it to the linker's cache.
+    driver_paths: ClassVar[dict[str, str]] = {"gke": "/usr/local/nvidia/lib64"}
+    image_marks = r"cuda[0-9]*|cu1[0-9]{2}|cudnn[0-9]*|nvidia|gpu"
 
     def plugin_objects(self, pool: PoolPlan, site: Site) -> list[Manifest]:
         # Some releases turn MOFED on by default, which hands every GPU container the EFA plugin's devices.
@@ -38,6 +68,25 @@ class Nvidia(Accelerator):
     def env(self, spec: Job, shape: Shape, pool: PoolPlan) -> Env:
         sees_node_interfaces = shape.nodes > 1 and spec.host_network and shape.accelerators
         return {"NCCL_SOCKET_IFNAME": "^docker,lo,veth"} if sees_node_interfaces else {}
+
+    def lacks(self, machine: Machine, feature: Feature) -> str | None:
+        known, needed = _capability(machine), _NEEDS[feature]
+        if known and known[1] < needed:
+            return f"{feature} needs compute capability {needed}, and the {known[0]} of {machine.name} has {known[1]}"
+        return None
+
+    def check_run(self, run: Run, site: Site) -> Findings:
+        named = _CUDA_VERSION.search(run.spec.image.partition("@")[0]) if run.primary.devices else None
+        if not named or not (known := _capability(run.primary.pool.machine)):
+            return
+        (model, capability), version = known, (int(named[1]), int(named[2]))
+        first, message = _FIRST_CUDA.get(int(capability), (0, 0)), f"is named for CUDA {named[1]}.{named[2]}, which"
+        if version < first:
+            edit = f"use an image with CUDA {first[0]}.{first[1]} or later"
+            yield Finding("wrong-hardware", ("image",), f"{message} is older than the {model}", edit)
+        elif version >= (13, 0) and capability < 7.5:
+            edit = "use an image with CUDA 12"
+            yield Finding("wrong-hardware", ("image",), f"{message} no longer supports the {model}", edit)
 
     def contradiction(self, run: Run, name: str, value: str) -> str | None:
         devices = run.accelerators // run.primary.count

@@ -1,4 +1,6 @@
-"""Amounts that fit a node and are wrong all the same: hugepages, small limits and shared memory."""
+"""Amounts that fit a node and are wrong all the same: hugepages, small limits, shared memory and deadlines."""
+
+import re
 
 from trainstack.checks.finding import Finding, Findings
 from trainstack.checks.fit import about
@@ -11,6 +13,8 @@ from trainstack.spec.quantities import MI, to_bytes
 from trainstack.spec.written import holders
 
 _LEAST_MEMORY = 16 * MI
+# Pulling a training image alone takes minutes, and a deadline counts that time.
+_LEAST_SECONDS = 300
 
 
 def amounts(run: Run, site: Site) -> Findings:
@@ -18,6 +22,19 @@ def amounts(run: Run, site: Site) -> Findings:
     yield from _hugepages(run)
     yield from _small_limits(run, devices)
     yield from _shared_memory(run, site)
+    yield from _deadline(run)
+
+
+def _deadline(run: Run) -> Findings:
+    seconds, source = run.spec.deadline, run.job.source
+    if not seconds or seconds >= _LEAST_SECONDS:
+        return
+    # Only the file still says whether it had a unit.
+    written = source.stack_file if source.overrides(("deadline",)) else source.document
+    if re.search(rf"""deadline["']?: *["']?{seconds}\b""", written.text):
+        message = f"{seconds} has no unit, so the job fails after {seconds} seconds"
+        fix = f"if that is meant, set deadline: {seconds}s"
+        yield Finding("short-deadline", ("deadline",), message, f"set deadline: {seconds}h", fix)
 
 
 def _hugepages(run: Run) -> Findings:

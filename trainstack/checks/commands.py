@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 
 from trainstack.checks.finding import Finding, Findings
 from trainstack.messages.problems import nearest
@@ -9,14 +10,14 @@ from trainstack.spec.containers import Step, mount_holding
 from trainstack.spec.document import KeyPath
 from trainstack.spec.job_file import Job
 from trainstack.spec.stack import JobFolder, Stack
-from trainstack.spec.written import containers, written_env, written_words
+from trainstack.spec.written import RoleKeys, containers, holders, written_env, written_words
 
 # A literal path under /job. Skips operands of file tests (-f) and paths that continue with a variable or a glob.
 _JOB_PATH = re.compile(r"(?<![^\s=\"'])(?<!-[defrsx] )(?<!-[defrsx] [\"'])/job/([\w./+@-]+)(?![^\s\"';&|)])")
 SHELL = re.compile(r"(.*/)?(ba|da|z|a|k)?sh")
 COMMENT = re.compile(r"^[ \t]*#.*\n", re.MULTILINE)
 _OPERATOR = re.compile(r"&&|\|\|?|>>?|2>&1")
-_OPTION_AND_VALUE = re.compile(r"--?[A-Za-z][-\w]* +\S")
+_OPTION_AND_VALUE = re.compile(r"--?[A-Za-z][-\w]*( +\S|=[^-\s]\S* +--[A-Za-z])")
 _CREDENTIAL = re.compile(
     r"\b(hf_[A-Za-z0-9]{30,}|(AKIA|ASIA)[A-Z0-9]{16}\b|gh[pousr]_\w{30,}|github_pat_\w{30,}|sk-[-\w]{32,}|AIza[-\w]{35})"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY|://[^/\s:@$]+:[^/\s@$]+@"
@@ -30,9 +31,10 @@ def commands(job: JobFolder, stack: Stack) -> Findings:
     yield from spec.check_job(job)
     for at, container in containers(spec):
         yield from _missing_files((*at, "workingDir"), container.working_dir or "", job)
-        yield from _as_words(at, container)
         yield from _relative_script(at, container, job)
         yield from _unexecutable(at, container, job)
+    for at, holder in holders(spec):
+        yield from _as_words(at, holder)
     for path, words in written_words(spec):
         for word in words:
             yield from _missing_files(path, word, job)
@@ -43,7 +45,27 @@ def commands(job: JobFolder, stack: Stack) -> Findings:
         yield from _missing_files(path, value, job) if job.files else ()
 
 
-def _as_words(at: KeyPath, container: Job | Step) -> Findings:
+def shell_scripts(job: JobFolder, words: Sequence[str]) -> dict[str, str]:
+    """Those of the job's folder that a command names."""
+    return {
+        name: text
+        for name, text in job.files.items()
+        if isinstance(text, str)
+        and (name.endswith(".sh") or re.match(r"#!.*sh\b", text))
+        and any(name in word for word in words)
+    }
+
+
+def joins_option(words: Sequence[str], index: int) -> bool:
+    """Whether a word is an option with more after it. One that is a value, as of `--mca plm_rsh_args`, may be."""
+    if not _OPTION_AND_VALUE.match(words[index]):
+        return False
+    return not (index > 0 and words[index - 1].endswith("args")) and not (
+        index > 1 and words[index - 2].endswith("mca")
+    )
+
+
+def _as_words(at: KeyPath, container: Job | Step | RoleKeys) -> Findings:
     """Each item of a list reaches the program as one argument, whatever a shell would make of it."""
     if not container.command:
         return
@@ -54,8 +76,8 @@ def _as_words(at: KeyPath, container: Job | Step) -> Findings:
         if _OPERATOR.fullmatch(word) or (index == 0 and re.match(r"\w+=", word)):
             message = f"has {''.join(word.partition('=')[:2])} as a word, and no shell runs this command"
             yield Finding("no-shell", path, message, 'write [bash, -c, "..."]')
-        elif _OPTION_AND_VALUE.match(word) or (index == 0 and " " in word and not word.startswith("/job/")):
-            message = f"the item that begins with {word.split(' ')[0]} is one word, since no shell splits it"
+        elif joins_option(words, index) or (index == 0 and " " in word and not word.startswith("/job/")):
+            message = f"the item that begins with {re.split('[ =]', word)[0]} is one word, since no shell splits it"
             yield Finding("no-shell", path, message, "make each word an item of its own")
     match words[shell:] if shell is not None else ():
         case (name, "-c", script, _, *_) if re.fullmatch(r"[\w./][-\w./]*", script):

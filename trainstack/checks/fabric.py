@@ -1,6 +1,7 @@
 """Whether a job's variables agree with its pods' devices and network."""
 
 from trainstack.checks.finding import Findings, removal
+from trainstack.plan.jobs import uses_rdma
 from trainstack.plan.run import Run
 from trainstack.plan.site import Site
 from trainstack.spec.patch import on_host_network
@@ -22,7 +23,7 @@ def contradiction(run: Run, name: str, value: str) -> str | None:
     if "$" in value:
         return None
     match name:
-        case "NCCL_IB_DISABLE" if value == "1" and run.spans_nodes and any("rdma" in device for device in spec.devices):
+        case "NCCL_IB_DISABLE" if value == "1" and run.spans_nodes and uses_rdma(spec):
             return "keeps NCCL from using the pod's RDMA devices"
         case "NCCL_SOCKET_IFNAME" | "GLOO_SOCKET_IFNAME" if run.spans_nodes and value.lstrip("=") == "lo":
             return "is the loopback interface, which reaches no other node"

@@ -13,9 +13,12 @@ from trainstack.spec.document import KeyPath, show_path
 if TYPE_CHECKING:
     from trainstack.spec.stack import JobFolder, Stack
 
-NEW_RUN = "(this makes a new run, so a finished job would train again)"
 _RESERVED = ("trainstack/", "pulumi.com/", "batch.kubernetes.io/", "training.kubeflow.org/")
 _RESERVED_KEYS = (names.QUEUE, "job-name", "controller-uid", "gke-gcsfuse/volumes")
+
+
+class NeedsEdit(Problem):
+    """A problem of a job whose fix, or the last of them, changes the job's content and so its run's name."""
 
 
 class Finding(NamedTuple):
@@ -26,8 +29,9 @@ class Finding(NamedTuple):
     fix: str = ""  # one that does not; it is offered first
 
     def of_job(self, job: JobFolder) -> Problem:
-        fix = "; or ".join(filter(None, (self.fix, self.edit and f"{self.edit} {NEW_RUN}")))
-        return job.source.problem(CODES[self.code].severity, self.code, self.path, self.message, fix)
+        fix = "; or ".join(filter(None, (self.fix, self.edit)))
+        problem = job.source.problem(CODES[self.code].severity, self.code, self.path, self.message, fix)
+        return NeedsEdit(**vars(problem)) if self.edit else problem
 
     def of_stack(self, stack: Stack) -> Problem:
         return stack.problem(CODES[self.code].severity, self.code, self.path, self.message, self.fix)

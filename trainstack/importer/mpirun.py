@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from trainstack.recipes.launches import MPIRUN_VALUED
+from trainstack.recipes.launchers import MPIRUN_VALUED
 
 _FLAGS = """allow-run-as-root tag-output timestamp-output display-map display-allocation display-devel-map display-topo
 report-bindings oversubscribe nooversubscribe merge-stderr-to-stdout use-hwthread-cpus v verbose q quiet debug-daemons

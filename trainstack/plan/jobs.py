@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 TENSORBOARD_PORT = 6006
 
+_LIBRARY_PATH = "LD_LIBRARY_PATH"
+_RDMA = re.compile(r"rdma|infiniband|(?<![a-z])roce(?!ss)")
 _SIDECAR = {CPU: 50, MEMORY: 64 * MI}
 _TENSORBOARD = {CPU: 100, MEMORY: 256 * MI}
 _WITHOUT_ACCELERATORS = {CPU: 1000, MEMORY: GI}
@@ -66,6 +69,11 @@ def _plan_run(job: JobFolder, point: Point, form: dict[str, object], site: Site)
         steps = (Step(name="make-output", command=("mkdir", "-p", "$(TRAINSTACK_OUTPUT)")), *steps)
     inherited = {resource: main.requests[resource] for resource in (CPU, MEMORY)}
     before = (*sidecars, *(_step(step, spec, env, pool, inherited) for step in steps))
+    if driver := _driver_path(pool, shape.accelerators, site):
+        main = _finding_driver(main, driver)
+        before = tuple(_finding_driver(each, driver) if pool.accelerator in each.limits else each for each in before)
+        # These have no accelerators, but pass their library path on to the ranks.
+        auxiliary = tuple(replace(role, main=_finding_driver(role.main, driver)) for role in auxiliary)
     workers = Role(PRIMARY_ROLE, shape.nodes, pool, main, before, injected, shape.one_per_node)
     return Run(
         name,
@@ -96,7 +104,33 @@ def _main(spec: Job, shape: Shape, program: Program, env: Env, pool: PoolPlan, d
         requests=requests | devices,
         limits=limits | devices,
         ports=program.ports,
+        capabilities=_capabilities(spec),
     )
+
+
+def uses_rdma(spec: Job) -> bool:
+    return any(map(_RDMA.search, spec.devices))
+
+
+def _capabilities(spec: Job) -> tuple[str, ...]:
+    """RDMA pins memory, of which a container may otherwise lock very little. A list that is written stays as it is."""
+    derived = uses_rdma(spec) and not spec.privileged and "capabilities" not in spec.model_fields_set
+    return ("IPC_LOCK",) if derived else spec.capabilities
+
+
+def _driver_path(pool: PoolPlan, accelerators: int, site: Site) -> str | None:
+    vendor = pool.machine.vendor
+    return vendor.driver_paths.get(site.platform) if vendor and accelerators else None
+
+
+def _finding_driver(container: Container, directory: str) -> Container:
+    """A variable would replace the image's own path, so only one that the job sets is extended here."""
+    own = container.env.get(_LIBRARY_PATH)
+    if not isinstance(own, str):
+        return replace(container, library_path=directory)
+    if directory in own.split(":"):
+        return container
+    return replace(container, env=container.env | {_LIBRARY_PATH: f"{own}:{directory}" if own else directory})
 
 
 def injected_requests(mounts: Iterable[Mount], site: Site) -> Resources:

@@ -50,6 +50,8 @@ class Container:
     limits: Resources = field(default_factory=dict)
     ports: dict[str, int] = field(default_factory=dict)
     sidecar: bool = False
+    capabilities: tuple[str, ...] = ()
+    library_path: str | None = None  # a directory to add to the image's library path
 
 
 @dataclass(frozen=True)

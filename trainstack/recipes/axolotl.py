@@ -6,11 +6,14 @@ from typing import Literal
 
 from pydantic import Field
 
+from trainstack.accelerators.base import Feature
 from trainstack.checks.finding import Finding, Findings
 from trainstack.messages.problems import nearest
-from trainstack.plan.run import Program
+from trainstack.plan.run import Program, Run
 from trainstack.plan.shape import Shape
+from trainstack.plan.site import Site
 from trainstack.recipes.base import RENDEZVOUS_PORT, RENDEZVOUS_SECONDS, Recipe
+from trainstack.recipes.launches import in_words
 from trainstack.spec.containers import Env, Step
 from trainstack.spec.fields import AbsolutePath, Text, Words
 from trainstack.spec.files import Files
@@ -21,6 +24,17 @@ from trainstack.workloads.job import KubernetesJob
 _SETTING = re.compile(
     r"^(\w+):(?: +(?i:true|yes|on)\b|(?<=pretraining_dataset:)(?= +(?!null|~)[^\s#]| *\n *-))", re.MULTILINE
 )
+_ON = r""": +["']?(?i:true|yes|on)\b"""
+# For each feature, the settings that need it, and what does without it.
+_FEATURES: dict[Feature, tuple[str, str]] = {
+    "FlashAttention 2": (
+        rf"""flash_attention{_ON}|attn_implementation: +["']?flash_attention_2""",
+        "use SDPA attention in its place",
+    ),
+    "tf32": (f"tf32{_ON}", "delete that line"),
+    "fp8": (f"fp8{_ON}", "delete that line"),
+    "bf16": (f"(bf16|bfloat16){_ON}", "write bf16: auto there"),
+}
 
 
 class Axolotl(Recipe):
@@ -107,3 +121,18 @@ class Axolotl(Recipe):
             elif key in ("pretraining_dataset", "streaming", "skip_prepare_dataset") and self.preprocess:
                 message = f"{at} reads data as it trains, which `axolotl preprocess` cannot prepare"
                 yield Finding("axolotl-config", ("preprocess",), message, "set preprocess: false")
+
+    def check_run(self, run: Run, site: Site) -> Findings:
+        for launch in in_words(self.command, {})[:1]:
+            message = f"starts {launch.tool.name}, and `axolotl train` starts a launcher of its own in each process"
+            yield Finding("ranks", ("command",), message, "remove command")
+        machine, files = run.primary.pool.machine, run.job.files
+        name = posixpath.normpath(self._config_path(files) or "").removeprefix("/job/")
+        if not (machine.vendor and run.accelerators and isinstance(text := files.get(name), str)):
+            return
+        for feature, (setting, edit) in _FEATURES.items():
+            if (why := machine.vendor.lacks(machine, feature)) and (found := re.search(f"(?m)^(?:{setting})", text)):
+                at = f"{name}:{text.count(chr(10), 0, found.start()) + 1}"
+                # PyTorch can emulate bf16, slowly.
+                code = "wrong-hardware" if feature == "bf16" else "gpu-feature"
+                yield Finding(code, ("config",), f"{at} has {found[0]}, but {why}", f"{edit}, or use a newer pool")

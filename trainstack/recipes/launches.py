@@ -1,107 +1,151 @@
-"""Finding torchrun, mpirun and their like in a command or a script, and reading their options."""
+"""Finding launchers in a command or a script, and reading their options."""
 
+import math
 import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-_PROGRAMS = {
-    **dict.fromkeys(("torchrun", "torch.distributed.run", "torch.distributed.launch"), "torchrun"),
-    **dict.fromkeys(("mpirun", "mpiexec"), "mpirun"),
-    **{name: name for name in ("accelerate", "deepspeed", "horovodrun")},
+from trainstack.checks.commands import SHELL
+from trainstack.recipes.launchers import MPIRUN, TOOLS, Flags, Tool
+
+_MENTION = re.compile("|".join(tool.programs for tool in TOOLS))
+# What may stand before a launcher, each with its options that take a value. So `pip install deepspeed` and
+# `uv run --with deepspeed python` are not launches.
+_WRAPPERS = {
+    r"python[0-9.]*": "-W -X -c",
+    r"uv|poetry|pdm|pipenv|pixi": "--with -w --with-requirements --with-editable --project --directory -C --python -p "
+    "--extra --group --package --env-file --index --index-url --extra-index-url -e --environment --manifest-path",
+    r"conda|mamba|micromamba": "-n --name -p --prefix -r --root-prefix --cwd",
+    r"env": "-u --unset -C --chdir",
+    r"timeout": "-s --signal -k --kill-after",
+    r"exec|time|nohup|nice|numactl|stdbuf|tini|dumb-init|if|then|else|do|[({]": "",
 }
-_MENTION = re.compile("|".join(map(re.escape, _PROGRAMS)))
-# What may stand before the program, so that `pip install deepspeed` and `echo torchrun` are not launches.
-_WRAPPER = re.compile(
-    r"\w+=.*|-.*|[0-9.]+[smhd]?|(.*/)?(exec|env|time|timeout|nohup|numactl|stdbuf|then|else|do|uv|run|python[0-9.]*)",
-    re.DOTALL,
-)
-_SWITCHES = re.compile(r"standalone|m|module|no-python|run-path|use-env|multi-gpu|use-\w+|cpu|debug|same-network")
-# Open MPI's options that take one value, but for those that name hosts.
-MPIRUN_VALUED = """np n c N npernode npersocket map-by bind-to rank-by wdir wd x output-filename output prefix path
-timeout display cpus-per-proc cpus-per-rank cpu-set cpu-list stdin tune"""
-_HOSTS = ("H", "host", "hosts")
-# Any other option of mpirun is a switch.
-_MPI_VALUED = frozenset((*MPIRUN_VALUED.split(), *_HOSTS, "hostfile", "machinefile", "f", "ppn"))
+_OF_A_WRAPPER = re.compile(r"\w+=.*|-.*|[0-9.]+[smhd]?|run", re.DOTALL)
 _CONSTANT = re.compile(r"""^(?:export +)?(\w+)=(["']?)([-\w.:]+)\2[ \t]*(?:#.*)?$""", re.MULTILINE)
 _VARIABLE = re.compile(r"\$[({]?(\w+)[)}]?")
+_SUBSTITUTION = re.compile(r"\$\(\([^()]*\)\)|\$\((?!\w+\))[^()]*\)|`[^`]*`")
+_STATEMENT = re.compile(r"""(?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\.|(?<!\S)#.*|(?<=[<>])&|[^;&|])++""")
+_DEEPEST = 4  # launchers and shells within each other
 
 
 class Launch(NamedTuple):
-    program: str
+    tool: Tool
     options: dict[str, str]  # without their dashes, and with hyphens for underscores
-    complete: bool  # false if a variable may hold further options
-    starts_launcher: bool = False  # its program is another one, which starts processes in turn
+    complete: bool  # false if it may have further options, in a variable or a file
+    program: tuple[str, ...] = ()  # what it starts, with the arguments
+    inner: "Launch | None" = None  # if that is another launcher
+    missplit: str = ""  # an MCA name that has its value in the same word
+
+    def given(self, flags: Flags) -> str | None:
+        """The spelling that it uses."""
+        return next((name for name in flags if name in self.options), None)
+
+    def value(self, flags: Flags) -> str:
+        return self.options.get(self.given(flags) or "", "")
+
+    def number(self, flags: Flags) -> int | None:
+        return int(value) if re.fullmatch(r"[0-9]{1,9}", value := self.value(flags)) else None
 
     @property
-    def hosts(self) -> str:
-        return next((self.options[name] for name in _HOSTS if name in self.options), "")
+    def knows_hosts(self) -> bool:
+        return self.given((*self.tool.hosts, *self.tool.hostfile)) is not None
 
-    def number(self, *spellings: str) -> int | None:
-        value = next((self.options[name] for name in spellings if name in self.options), "")
-        return int(value) if re.fullmatch(r"[0-9]{1,9}", value) else None
+    @property
+    def devices_per_rank(self) -> int | None:
+        """None if a variable says."""
+        factors = [self.number(flags) if self.given(flags) else 1 for flags in self.tool.devices_per_rank]
+        return None if None in factors or not self.complete else math.prod(filter(None, factors))
 
 
 def mentions_launcher(text: str) -> bool:
     return _MENTION.search(text) is not None
 
 
-def in_words(words: Sequence[str], env: Mapping[str, object]) -> list[Launch]:
+def in_words(words: Sequence[str], env: Mapping[str, object], depth: int = 0) -> list[Launch]:
     """Those of a command, or of the script that it hands to a shell."""
-    if not any(map(mentions_launcher, words)):
+    if depth > _DEEPEST or not any(map(mentions_launcher, words)):
         return []
-    shell = next((index for index, word in enumerate(words[:-1]) if re.fullmatch(r"-[a-z]*c", word)), None)
-    direct = list(_launch(words, env))
-    return (
-        direct
-        if direct or shell is None
-        else in_script(words[-1] if words[shell + 1] == "--" else words[shell + 1], env)
-    )
+    if launch := _launch(words, env, depth):
+        return [] if launch.options.keys() & {"version", "help"} else [launch]
+    return in_script(inline_script(words), env, depth + 1)
 
 
-def in_script(text: str, env: Mapping[str, object]) -> list[Launch]:
+def inline_script(words: Sequence[str]) -> str:
+    """What a command hands to a shell, if anything."""
+    for index, word in enumerate(words[:-1]):
+        # A leading -c is for the image's entrypoint.
+        if re.fullmatch(r"-[a-z]*c", word) and (index == 0 or any(map(SHELL.fullmatch, words[:index]))):
+            return words[-1] if words[index + 1] == "--" else words[index + 1]
+    return ""
+
+
+def in_script(text: str, env: Mapping[str, object], depth: int = 0) -> list[Launch]:
     # A shell variable is known only if it is assigned once, to a literal, and unindented (so unconditionally).
     assigned = Counter(re.findall(r"(?<![-\w])(\w+)=", text))
     known = {name: value for name, value in env.items() if name not in assigned}
     known |= {name: value for name, _, value in _CONSTANT.findall(text) if assigned[name] == 1}
-    found: list[Launch] = []
-    for line in filter(mentions_launcher, text.replace("\\\n", " ").splitlines()):
-        for statement in re.split(r"&&|[;|]", line):
-            try:
-                found += _launch(shlex.split(statement, comments=True), known)
-            except ValueError:
-                continue
-    return found
+    lines = filter(mentions_launcher, lines_of(text))
+    return [launch for line in lines for words in statements(line) for launch in in_words(words, known, depth)]
 
 
-def _launch(words: Sequence[str], env: Mapping[str, object]) -> Iterator[Launch]:
-    for index, word in enumerate(words):
-        if program := _PROGRAMS.get(word.rpartition("/")[2]):
-            rest = words[index + 1 :]
-            if program != "accelerate" or rest[:1] in (["launch"], ("launch",)):
-                yield _read(program, rest[program == "accelerate" :], env)
-            return
-        if not _WRAPPER.fullmatch(word):
-            return
+def lines_of(script: str) -> list[str]:
+    return script.replace("\\\n", " ").splitlines()
 
 
-def _read(program: str, words: Sequence[str], env: Mapping[str, object]) -> Launch:
+def statements(line: str) -> Iterator[list[str]]:
+    """The words of each. The output of a command stands as an unknown variable."""
+    for statement in _STATEMENT.findall(_SUBSTITUTION.sub("$_", line)):
+        try:
+            if words := shlex.split(statement, comments=True):
+                yield words
+        except ValueError:
+            continue
+
+
+def _launch(words: Sequence[str], env: Mapping[str, object], depth: int) -> Launch | None:
+    rest, valued = iter(words), list[str]()
+    for word in rest:
+        name = word.rpartition("/")[2]
+        if word in valued:
+            next(rest, None)
+        elif _OF_A_WRAPPER.fullmatch(word):
+            continue
+        elif tool := next((tool for tool in TOOLS if re.fullmatch(tool.programs, name)), None):
+            has_subcommands = name.endswith(("accelerate", "accelerate_cli"))
+            return None if has_subcommands and next(rest, "") != "launch" else _read(tool, rest, env, depth)
+        elif wrapper := next((pattern for pattern in _WRAPPERS if re.fullmatch(pattern, name)), None):
+            valued = _WRAPPERS[wrapper].split()
+        else:
+            break
+    return None
+
+
+def _read(tool: Tool, rest: Iterator[str], env: Mapping[str, object], depth: int) -> Launch:
     options: dict[str, str] = {}
-    rest = iter(words)
+    program: tuple[str, ...] = ()
+    missplit = ""
     for word in rest:
         if not word.startswith("-"):
-            complete = "$" not in word and not any("$" in text for text in options)
-            return Launch(program, options, complete, any(map(mentions_launcher, (word, *rest))))
+            program = (word, *rest)
+            break
         name, equals, value = word.lstrip("-").partition("=")
         name = name.replace("_", "-")
-        if program == "mpirun" and name.endswith("mca"):
+        if tool is MPIRUN and name.endswith("mca"):
             name, value = next(rest, ""), next(rest, "")
-        elif not equals and (name in _MPI_VALUED if program == "mpirun" else not _SWITCHES.fullmatch(name)):
+            missplit = missplit or (name if re.search(r"[\s=]", name) else "")
+        elif tool.devices_per_rank and re.fullmatch(r"-[a-z][0-9]+", word):
+            name, value = word[1], word[2:]
+        elif not equals and not re.fullmatch(tool.switches, name):
             value = next(rest, "")
         # Twice, since a job's variable is often only another name for one of trainstack's.
         options[name] = _expanded(_expanded(value, env), env)
-    return Launch(program, options, True)
+    # `$ARGS` may hold options, whereas `$DIR/train.py` is the program.
+    in_variable = program and "$" in program[0] and not program[0].endswith(".py")
+    complete = not in_variable and not any("$" in name or " " in name for name in options)
+    inner = in_words(program, env, depth + 1)
+    return Launch(tool, options, complete, program, inner[0] if len(inner) == 1 else None, missplit)
 
 
 def _expanded(word: str, env: Mapping[str, object]) -> str:

@@ -12,7 +12,6 @@ from trainstack.recipes.open_mpi import Launcher, OpenMpi
 from trainstack.spec.fields import Image
 
 _ALL_REDUCE = ("/opt/nccl-tests/build/all_reduce_perf",)
-_ALL_REDUCE_SIZES = ("-b", "8", "-e", "2G", "-f", "2", "-g", "1", "-c", "1", "-n", "100")
 
 
 class NcclTest(OpenMpi):
@@ -39,8 +38,10 @@ class NcclTest(OpenMpi):
     def default_nodes(self, pool: PoolPlan) -> int:
         return max(1, pool.spec.nodes)
 
-    def rank_command(self) -> tuple[str, ...]:
-        return (*(self.command or _ALL_REDUCE), *(self.args or _ALL_REDUCE_SIZES))
+    def rank_command(self, accelerators: int, processes: int) -> tuple[str, ...]:
+        gpus = str(max(1, accelerators // processes))
+        sizes = ("-b", "8", "-e", "2G", "-f", "2", "-g", gpus, "-c", "1", "-n", "100")
+        return (*(self.command or _ALL_REDUCE), *(self.args or sizes))
 
     def check_run(self, run: Run, site: Site) -> Findings:
         machine = run.primary.pool.machine

@@ -4,7 +4,6 @@ All of ssh's settings are given here, so an image needs only sshd, ssh and Open 
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -13,16 +12,16 @@ from pydantic import Field
 
 from trainstack.checks.fabric import contradiction
 from trainstack.checks.finding import Finding, Findings
-from trainstack.checks.ranks import is_foreign_pod, rank_devices
+from trainstack.checks.permissions import identity
 from trainstack.hardware.resources import CPU, MEMORY
 from trainstack.plan.jobs import injected_requests, requests_and_limits
 from trainstack.plan.run import Container, Program, Role, Run
 from trainstack.plan.shape import Shape
 from trainstack.plan.site import Site
 from trainstack.recipes.base import Recipe
-from trainstack.recipes.launches import Launch, in_words
-from trainstack.recipes.ranks import LOOPBACK, MPI_LAUNCHERS, Mismatch, check_launches, node_mismatches, own_variable
-from trainstack.spec.containers import CpuAmount, Env, FieldRef, Mounts, SizeAmount
+from trainstack.recipes.mpi_launcher import in_the_launcher, left_in_the_launcher, split_options
+from trainstack.recipes.ranks import as_rank, check_launches
+from trainstack.spec.containers import CpuAmount, Env, FieldRef, Mounts, SizeAmount, mount_holding
 from trainstack.spec.document import KeyPath
 from trainstack.spec.fields import Image, Model, Name, Text, Word, Words, invalid
 from trainstack.spec.files import Files
@@ -48,6 +47,7 @@ exec "`command -v sshd || echo /usr/sbin/sshd`" -De -f /dev/null -p "$2" -h "$st
 
 # After a worker is lost its replacement may need a new node. Waiting for it keeps that from using up the retries.
 # Open MPI 5's mpirun exits with 0 when it loses a worker, so a success counts only if they are still the same ones.
+# An fsGroup makes the mounted key readable by the group, and ssh refuses such a key to its owner, so that gets a copy.
 _LAUNCH = f"""\
 command -v ssh > /dev/null || {{ echo "trainstack: the image has no ssh" >&2; exit 127; }}
 on_workers() {{
@@ -60,6 +60,11 @@ on_workers() {{
     done
   done
 }}
+mounted=`expr "$OMPI_MCA_plm_rsh_agent" : '.* -i \\([^ ]*\\)'`
+if [ -O "$mounted" ] && key=`mktemp` && cp "$mounted" "$key" && chmod 600 "$key"; then
+  OMPI_MCA_plm_rsh_agent=`echo "$OMPI_MCA_plm_rsh_agent" | sed "s|$mounted|$key|"`
+  PRTE_MCA_plm_ssh_agent=`echo "$PRTE_MCA_plm_ssh_agent" | sed "s|$mounted|$key|"`
+fi
 trap 'kill $! 2> /dev/null; wait; exit 143' TERM
 on_workers ': > "$TRAINSTACK_SSH_STATE/joined"' "cannot run a command:"
 "$@" &
@@ -104,7 +109,7 @@ class OpenMpi(Recipe):
     if TYPE_CHECKING:
         launcher: Launcher  # each kind declares it, after its other keys
 
-    def rank_command(self) -> tuple[str, ...]:
+    def rank_command(self, accelerators: int, processes: int) -> tuple[str, ...]:
         return (*self.command, *self.args)
 
     def program(self, shape: Shape, files: Files) -> Program:
@@ -181,55 +186,69 @@ class OpenMpi(Recipe):
             *(word for name, value in mca.items() for word in ("--mca", name, value)),
             *(word for name in forwarded for word in ("-x", name)),
             *launcher.options,
-            *self.rank_command(),
+            *self.rank_command(shape.accelerators, shape.processes),
         )
 
     def check_run(self, run: Run, site: Site) -> Findings:
         own, main = self.launcher, self.command_container(run)
         wrapped = main.command == LAUNCH
-        if own.command or own.options or own.args:
-            key = "options" if own.options else "command" if own.command else "args"
+        if missplit := list(split_options(own.options) if own.options else ()):
+            yield from missplit
+        elif own.command or own.options or own.args:
+            path = ("launcher", "options" if own.options else "command" if own.command else "args")
             words = main.args if wrapped else (*main.command, *main.args)
-            yield from check_launches(run, ("launcher", key), words, _mismatches)
-        for launch in in_words((*self.command, *self.args), {}) if wrapped and not own.command else ():
-            message = f"is what each of {run.peers * run.processes} ranks runs, so each would start {launch.program}"
-            if launch.program == "mpirun":
-                edit = "give only the program, and mpirun's options under launcher"
-                yield Finding("ranks", ("command",), message, edit)
-            elif launch.program == "torchrun" and run.processes > 1:
-                yield Finding("ranks", ("command",), message, "use kind pytorch")
+            yield from check_launches(run, path, words, in_the_launcher)
+            yield from left_in_the_launcher(run, path, words) if not own.options else ()
+        if wrapped and not own.command:
+            yield from self._check_ranks(run)
         for key, words in (("options", own.options), ("command", own.command)):
             for name, _, value in (word.partition("=") for flag, word in pairwise(words) if flag == "-x"):
                 if value and (why := contradiction(run, name, value)):
                     yield Finding("fabric-env", ("launcher", key), f"-x {name}: {why}", "leave that option out")
+        if self.patch or self.run_as:
+            yield from _check_ssh(run, wrapped)
+
+    def _check_ranks(self, run: Run) -> Findings:
+        """The job's command as mpirun starts it: expanded in the launcher, and run on the workers."""
+        own, words = self.launcher, (*self.command, *self.args)
+        path = ("command" if self.command else "args",)
+        if not own.options:
+            ranks = self.rank_command(run.primary.devices, run.processes)
+            yield from check_launches(run, path, ranks, lambda launch, at: as_rank(launch, at, run.processes))
+        if run.peers > 1 and any(re.search(r"(?<!\$)\$\(TRAINSTACK_INDEX\)", word) for word in words):
+            message = "$(TRAINSTACK_INDEX) is expanded in the launcher, so it is the same on every worker"
+            yield Finding("launcher-only", path, message, "write $TRAINSTACK_INDEX, inside bash -c")
+        for mount in (mount for mount in own.mounts if not mount_holding(mount, self.mounts)):
+            if any(f"{word.rpartition('=')[2]}/".startswith(f"{mount}/") for word in (*words, self.working_dir or "")):
+                message = "is mounted in the launcher only, and the ranks, which use it, run on the workers"
+                yield Finding("launcher-only", ("launcher", "mounts", mount), message, "move it to the job's mounts")
+        passed_on = " ".join((*own.options, *own.mca.values(), *self.env))
+        for name in (name for name in own.env if name.startswith(("NCCL_", "FI_")) and name not in passed_on):
+            message = "is set in the launcher only, and the ranks, which read it, run on the workers"
+            yield Finding("launcher-only", ("launcher", "env", name), message, "move it to the job's env")
 
 
-def _mismatches(run: Run, launch: Launch, scripted: bool, per_pod: bool) -> Iterator[Mismatch]:
-    if launch.program in MPI_LAUNCHERS:
-        yield from _slots(run, launch, own_variable("WORLD_SIZE", scripted))
-    elif launch.program == "deepspeed":
-        yield from node_mismatches(run, launch, scripted, per_pod, torchrun_configured=False)
-
-
-def _slots(run: Run, launch: Launch, world: str) -> Iterator[Mismatch]:
-    options, nodes, slots = launch.options, run.primary.count, run.processes
-    settings = " ".join((*options, *options.values(), *run.spec.env)).lower()
-    hosts = (host.partition(":")[0] for host in launch.hosts.split(","))
-    if wrong := next((host for host in hosts if is_foreign_pod(host, run) or LOOPBACK.fullmatch(host)), None):
-        message = f"{launch.program} is given the host {wrong}, which is none of the job's workers"
-        yield "ranks" if rank_devices(run) else "idle-accelerators", message, f"use --hostfile {HOSTFILE} in its place"
-    if "oversubscribe" in settings or launch.hosts:
-        return
-    mapped = re.match(r"ppr:([0-9]{1,9}):node", options.get("map-by", ""))
-    each = int(mapped[1]) if mapped else launch.number("N", "npernode", "ppn")
-    whole = launch.number("np", "n", "c") or (each and each * nodes)
-    if each and each > slots:
-        message = f"{launch.program} puts {each} ranks on each worker, which has {slots} slots"
-        yield "ranks", message, f"put {slots} on each"
-    elif whole and whole > nodes * (each or slots):
-        message = f"{launch.program} starts {whole} ranks, but {nodes} workers of {each or slots} hold only "
-        edit = f"set processes: {each}" if each and each < slots else f"write -np {world}"
-        yield "ranks", f"{message}{nodes * (each or slots)}", edit
-    elif whole and whole < nodes * slots and rank_devices(run) and not launch.starts_launcher:
-        message = f"{launch.program} starts {whole} ranks on {nodes} workers of {slots} slots, so the others sit idle"
-        yield "idle-accelerators", message, f"write -np {world}"
+def _check_ssh(run: Run, derived: bool) -> Findings:
+    """Whether ssh and sshd can work as the pods' user. `derived` if trainstack sets them up."""
+    worker, launcher = identity(run, run.primary), identity(run, run.auxiliary[0])
+    as_root = not (run.spec.run_as and run.spec.run_as.user)
+    # Root's sshd confines each connection to an empty directory, as another user.
+    lacking = [name for name in ("SYS_CHROOT", "SETUID", "SETGID") if worker.drops(name)]
+    if lacking and worker.may_be_root and (derived or worker.user == 0):
+        message = f"the workers lack {', '.join(lacking)}, so sshd, as root, closes every connection"
+        yield Finding("permissions", ("patch",), message, "keep that capability, or give runAs a user of the image")
+    if derived and as_root and not (worker.may_be_root and launcher.may_be_root):
+        message = f"the pods do not run as root, and only root can read MPI's keys in {key_directory(run.spec)}"
+        yield Finding("permissions", ("patch",), message, "give the user as runAs, which moves the keys")
+    if (
+        derived
+        and worker.read_only_root
+        and not mount_holding("/tmp", run.spec.mounts)
+        and "/tmp" not in str(run.spec.patch)
+    ):
+        message = "the workers' root is read-only, and sshd's key is copied to /tmp"
+        yield Finding("permissions", ("patch",), message, "mount a scratch volume at /tmp")
+    if not derived and launcher.user == 0 and launcher.fs_group is not None:
+        message = "fsGroup lets the group read MPI's key, and root's ssh refuses such a key"
+        fix = "if the launcher's command makes a private copy, set ignore: [permissions]"
+        yield Finding("permissions", ("runAs",), message, "leave out fsGroup", fix)

@@ -10,6 +10,7 @@ from trainstack.plan.run import Program, Run
 from trainstack.plan.shape import Shape
 from trainstack.plan.site import Site
 from trainstack.recipes.base import Recipe
+from trainstack.recipes.ranks import check_own_command
 from trainstack.spec.containers import mount_holding
 from trainstack.spec.fields import AbsolutePath, Model, Text
 from trainstack.spec.files import Files
@@ -107,3 +108,4 @@ class StorageBenchmark(Recipe):
         if not mount_holding(path := self.benchmark.input, self.mounts):
             edit = f"mount the volume to be measured at {path}"
             yield Finding("not-mounted", ("benchmark", "input"), f"{path} is not on a mount", edit)
+        yield from check_own_command(run, torchrun_configured=False)

@@ -107,7 +107,9 @@ class Job(Model):
     )
     run_as: Annotated[RunAs, short_for("user", int | RunAs)] | None = Field(None, description="Omitted: the image's.")
     privileged: bool = Field(False, description="As in Kubernetes, for the main container.")
-    capabilities: tuple[Capability, ...] = Field((), description="Added to the main container, such as `IPC_LOCK`.")
+    capabilities: tuple[Capability, ...] = Field(
+        (), description="Added to the main container. Omitted: `IPC_LOCK` with an RDMA device, else none."
+    )
     host_network: bool = Field(False, description="Use the node's network. Cluster names still resolve.")
 
     require: dict[LabelKey, LabelValues] = Field(

@@ -15,6 +15,8 @@ from trainstack.spec.job_file import Job
 from trainstack.volumes.base import mounted_through
 
 _FILES, _SHARED_MEMORY = "trainstack-job", "trainstack-shm"
+# Takes a directory and a command. Kubernetes can replace an image's variable, but cannot extend it.
+WITH_LIBRARY_PATH = ("/bin/sh", "-c", 'export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$0"; exec "$@"')
 _DOLLARS = re.compile(r"(\$\$?\([A-Za-z_][-.\w]*\))|\$(?=[$(])")
 
 
@@ -112,18 +114,25 @@ def _container(container: Container, run: Run, role: Role, site: Site) -> Manife
             "image": container.image,
             "imagePullPolicy": run.spec.pull_policy,
             "restartPolicy": "Always" if container.sidecar else None,
-            "command": list(map(escaped, container.command)),
+            "command": list(map(escaped, _command(container))),
             "args": list(map(escaped, container.args)),
             "workingDir": container.working_dir,
             "env": [{"name": name, **_value(value)} for name, value in container.env.items()],
             "ports": [{"name": name, "containerPort": port} for name, port in container.ports.items()],
             "resources": present({"requests": quantities(container.requests), "limits": quantities(container.limits)}),
             "volumeMounts": mounts,
-            "securityContext": _privileges(run.spec) if container is run.primary.main else None,
+            "securityContext": _privileges(run.spec, container) if container is run.primary.main else None,
             # So that `trainstack status` can say why it failed.
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
     )
+
+
+def _command(container: Container) -> tuple[str, ...]:
+    """The image's entrypoint is not known, so nothing can be put before it."""
+    if container.library_path and container.command:
+        return (*WITH_LIBRARY_PATH, container.library_path, *container.command)
+    return container.command
 
 
 def _value(value: EnvValue) -> Manifest:
@@ -134,8 +143,9 @@ def _value(value: EnvValue) -> Manifest:
     return {"valueFrom": {"fieldRef": {"fieldPath": value.field}}}
 
 
-def _privileges(spec: Job) -> Manifest:
-    return present({"privileged": spec.privileged or None, "capabilities": present({"add": list(spec.capabilities)})})
+def _privileges(spec: Job, container: Container) -> Manifest:
+    added = present({"add": list(container.capabilities)})
+    return present({"privileged": spec.privileged or None, "capabilities": added})
 
 
 def _toleration(toleration: Toleration) -> Manifest:

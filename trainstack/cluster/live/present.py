@@ -68,7 +68,7 @@ def namespace(kube: Kube, plan: Plan) -> Iterator[Problem]:
         asks = {
             "privileged": spec.privileged,
             "hostNetwork": spec.host_network,
-            "capabilities": set(spec.capabilities) - set(_BASELINE_CAPABILITIES.split()),
+            "capabilities": set(run.primary.main.capabilities) - set(_BASELINE_CAPABILITIES.split()),
         }
         for path in (*paths, *((key,) for key, asked in asks.items() if asked)):
             message = f"namespace {name} enforces the {level} Pod Security level, which refuses this"
