@@ -10,7 +10,7 @@ from tests.importer.helpers import MANIFESTS, imported, keys, lost
 from trainstack.cluster.client import Ref
 
 _STRICT = {"dryRun": "All", "fieldValidation": "Strict"}
-# By the end of the file's name: the keys for which preflight refuses it. Each holds a placeholder.
+# By the end of the file's name: the keys for which preflight refuses it. Each holds a placeholder, but for the last.
 AT_FAULT = {
     "standard-tf-mnist-train-v5e": {"bucket", "serviceAccount"},
     "standard-tf-mnist-train": {"bucket", "serviceAccount"},
@@ -22,6 +22,8 @@ AT_FAULT = {
     "nccl-tests": {"image"},
     "llama_compile": {"image"},
     "llama_train": {"image"},
+    # It takes its rank from the fourth part of the pod's name.
+    "stable-diffusion-eks": {"todo[0]"},
 }
 
 
@@ -57,7 +59,7 @@ def test_every_difference_has_a_reason(outcomes):
     assert {outcome.file.name: lost(outcome.job) for outcome in outcomes if lost(outcome.job)} == {}
 
 
-def test_preflight_refuses_only_what_was_at_fault_already(outcomes):
+def test_preflight_refuses_only_what_cannot_work(outcomes):
     refused = {
         outcome.file.stem.rpartition("--")[2]: {problem.path.rpartition(".")[2] for problem in outcome.errors}
         for outcome in outcomes
@@ -91,6 +93,13 @@ def test_what_kubectl_prints_imports_as_its_manifest_did(project, tmp_path):
     assert {key: keys(live)[key] for key in keys(live) if key not in respelt} == {
         key: keys(written)[key] for key in keys(written) if key not in respelt
     }
+
+
+def test_a_job_without_labels_is_read_back_with_nothing_lost(project, tmp_path):
+    project.run("kubectl", "create", "namespace", project.namespace)
+    project.run("kubectl", "create", "job", "bare", "-n", project.namespace, "--image", "example.com/train:1")
+    printed = project.run("kubectl", "get", "job", "bare", "-n", project.namespace, "-o", "json")
+    assert lost(imported(Files(tmp_path / "live"), printed.stdout).jobs[0]) == []
 
 
 def test_the_public_workloads_deploy_and_are_scheduled(outcomes, project):

@@ -278,7 +278,7 @@ def test_a_container_that_becomes_a_sidecar_is_reported(files):
     spec["containers"].insert(0, {"name": "evaluate", "image": "a", **gpus(1)})
     (job,) = imported(files, manifest).jobs
     changed = {it.scope: it.verdict for it in job.differences if it.field == "runs"}
-    assert (changed, errors(files.problems())) == ({"cache": "changed", "evaluate": "changed"}, [])
+    assert changed == {"cache": "changed", "evaluate": "not carried over"}
 
 
 def test_a_file_that_was_private_is_reported(files):

@@ -30,6 +30,11 @@ def test_thousands_of_unknown_keys_are_counted(files):
         assert problems[-1].message.startswith("1,950 more problems")
 
 
+def test_so_are_those_of_a_patch(files):
+    problems = files.write_job(patch={"spec": {f"key{number}": 1 for number in range(2000)}}).problems()
+    assert (len(problems), "1,950 unknown fields" in problems[0].message) == (MOST_REPORTED + 1, True)
+
+
 def test_an_ascii_locale_changes_nothing(files, monkeypatch):
     files.write_job(files={"学.py": "pass"}, args=["é"]).write("é.yaml", dump(batch(container={"args": ["é 学"]})))
     commands = (("import", "é.yaml", "--name", "new", "--dry-run"), ("check",))

@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from trainstack.checks.finding import Finding, Findings, removal, reserved
-from trainstack.messages.problems import nearest
+from trainstack.messages.problems import MOST_REPORTED, nearest
+from trainstack.messages.wording import counted
 from trainstack.plan.annotations import ISTIO_INJECT
 from trainstack.plan.run import Role, Run
 from trainstack.plan.site import Site
@@ -98,6 +99,12 @@ class PatchCheck:
             self.refuse(path, "must be a mapping, or it replaces all that trainstack puts there")
             return {}
         allowed, keys = (fields.patchable.split(), fields.keys) if fields else (list(value), {})
+        unknown = [name for name in value if name not in keys and name not in allowed] if fields else []
+        if hidden := unknown[MOST_REPORTED:]:
+            message = f"has {counted(len(hidden), 'unknown field')} besides those that are shown"
+            self.found.append(Finding("unknown-key", path, message, "remove them"))
+            shown = {*keys, *allowed, *unknown[:MOST_REPORTED]}
+            value = {name: item for name, item in value.items() if name in shown}
         for name in value:
             if name in keys and _only_prefers(name, value[name]):
                 continue

@@ -159,6 +159,8 @@ def _in_brief(additions: list["Difference"]) -> str:
 
 
 def _line(it: "Difference") -> str:
+    if it.before == it.after:
+        return f"! {it.place}" + ("" if it.before is True else f": {_shown(it.before)}")
     if it.before is None or it.after is None:
         return f"+ {it.place}: {_shown(it.after)}" if it.before is None else f"- {it.place}: {_shown(it.before)}"
     before, after = _shown(it.before, None), _shown(it.after, None)

@@ -34,6 +34,7 @@ class Draft:
     rest: Manifest = field(init=False)
     keys: Manifest = field(default_factory=dict)  # of job.yaml
     files: Files = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # comments for the top of job.yaml
     wants: Wants = field(default_factory=Wants)
     launcher_wants: Wants | None = None  # if it is to run on other nodes than the workers
 

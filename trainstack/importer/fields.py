@@ -28,6 +28,7 @@ from trainstack.workloads.pod import WITH_LIBRARY_PATH
 
 MAIN = "(main)"
 SIDECAR = "as a sidecar"
+BESIDE = "beside it, until it ends by itself"
 
 
 class Place(NamedTuple):
@@ -73,7 +74,7 @@ def _starts(pod: Manifest, main: Manifest) -> Iterator[tuple[Manifest, str]]:
         steps |= not sidecar
         yield container, "before it" if not sidecar else "as a sidecar, after an init step" if steps else SIDECAR
     for container in pod["containers"]:
-        yield container, "as the main container" if container is main else "beside it, until it ends by itself"
+        yield container, "as the main container" if container is main else BESIDE
 
 
 def _leaves(prefix: str, value: Any) -> _Pairs:

@@ -8,10 +8,11 @@ from trainstack.checks import patch
 from trainstack.importer.containers import DERIVED
 from trainstack.importer.draft import Draft
 from trainstack.importer.objects import at, pruned, templates
-from trainstack.importer.pools import Demand, pool_for, with_whole_machine
+from trainstack.importer.pools import Demand, pool_for, unselected, with_whole_machine
 from trainstack.importer.stand_ins import usable
 from trainstack.objects.manifest import Manifest
 from trainstack.plan.jobs import plan_runs
+from trainstack.plan.pools import PoolPlan
 from trainstack.plan.references import references
 from trainstack.plan.run import Run
 from trainstack.plan.shape import shape_of
@@ -65,12 +66,23 @@ def finish(draft: Draft) -> None:
     queue = site.environment.queues.get(spec.queue or site.environment.default_queue or "")
     keys["pool"] = pool_for(demand, additions, site, set(queue.quota) if queue and queue.quota else None)
     if launcher and draft.launcher_wants:
-        demand = Demand(draft.launcher_wants, 1, launcher.requests, {}, False, (), {}, cloud)
+        demand = Demand(draft.launcher_wants, 1, launcher.requests, {}, False, (), {}, cloud, can_require=False)
         keys.setdefault("launcher", {})["pool"] = pool_for(demand, additions, additions.site())
     _need_queue(draft, spec.queue or site.environment.default_queue)
 
     site = additions.site()
+    pool = site.pools[keys["pool"]]
+    if labels := unselected(draft.wants, pool):
+        keys["require"] = labels | keys.get("require", {})
+    if pool.preexisting and _is_guessed(draft, pool):
+        # What is derived is a share of the machine, and a share of a guess could be more than any real node has.
+        keys.setdefault("cpu", {"request": "1"})
+        keys.setdefault("memory", {"request": "1Gi"})
     _drop_derived(draft, spec, site)
+    if keys.get("efa") == 0 and pool.efa and not (draft.wants.selector or demand.names_hardware):
+        # The pool is the import's choice, so the manifest is not at fault for leaving its network unused.
+        keys["ignore"] = ["tcp-fallback"]
+        draft.notes.append(f"Pool {pool.name} has EFA, which the manifest did not ask for. To use it, remove efa.")
     _add_patch(draft, site)
 
 
@@ -97,11 +109,17 @@ def _need_queue(draft: Draft, name: str | None) -> None:
         additions.put(("queues", name, "quota", pool), share, "quota")
 
 
+def _is_guessed(draft: Draft, pool: PoolPlan) -> bool:
+    """Whether its machine is. That of a pool of any node says nothing about the nodes, whoever wrote it."""
+    added = draft.additions.added
+    entry = added.get(("pools", pool.name))
+    return not pool.selector or bool(entry and ("machine" in entry.guess or ("machines", pool.machine.name) in added))
+
+
 def _drop_derived(draft: Draft, spec: Recipe, site: Site) -> None:
     keys, pool = draft.keys, site.pools[draft.keys["pool"]]
-    entry = draft.additions.added.get(("pools", pool.name))
     # With a guessed machine, keep the counts, so that correcting the guess does not silently change them.
-    guessed = bool(entry and ("machine" in entry.guess or ("machines", pool.machine.name) in draft.additions.added))
+    guessed = _is_guessed(draft, pool)
     for key in ("nodes", "accelerators", "efa", "processes"):
         without = spec.model_copy(update={key: None})
         same = shape_of(draft.name, spec, pool, site.stack) == shape_of(draft.name, without, pool, site.stack)

@@ -4,7 +4,7 @@ import codecs
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,19 +14,20 @@ from pydantic import ValidationError
 from trainstack.cluster import names
 from trainstack.importer.additions import Additions, Entry, free_name
 from trainstack.importer.addresses import addresses_of
-from trainstack.importer.compare import Difference, compare
+from trainstack.importer.compare import Difference, compare, needed
 from trainstack.importer.defects import defects
 from trainstack.importer.draft import Draft
 from trainstack.importer.fields import fields_of
 from trainstack.importer.finish import finish, planned
 from trainstack.importer.objects import at, from_the_server, tidied
-from trainstack.importer.reasons import UNEXPLAINED, Context
-from trainstack.importer.schema import typed
+from trainstack.importer.reasons import Context
+from trainstack.importer.schema import COMPANIONS, typed
 from trainstack.importer.sources import JOB_GROUPS, Bundle, Source
+from trainstack.importer.stale import FIX, stale_names
 from trainstack.importer.stand_ins import usable
 from trainstack.importer.workloads import IMPORTER_OF_KIND
 from trainstack.importer.writing import job_text, with_entries
-from trainstack.messages.problems import Failure, Problem, Refused, errors
+from trainstack.messages.problems import Failure, Problem, Refused, errors, first_of
 from trainstack.objects.manifest import Manifest
 from trainstack.objects.runs import companion_manifests, job_manifest
 from trainstack.plan.site import Site
@@ -34,7 +35,7 @@ from trainstack.recipes import KINDS
 from trainstack.runs.progress import has_ended
 from trainstack.runs.record import record_of
 from trainstack.spec.config import Project
-from trainstack.spec.document import Document
+from trainstack.spec.document import MAX_BYTES, Document
 from trainstack.spec.environment import Environment
 from trainstack.spec.files import Files
 from trainstack.spec.job_file import Original
@@ -75,6 +76,7 @@ class Import:
 
 def plan_import(project: Project, stack: str, sources: Sequence[Source], name: str | None) -> Import:
     additions = Additions(project.config(stack), stack)
+    _refuse_too_large(sources)
     read = [typed(source) for source in sources]
     statuses = {source: raw.body.get("status") for raw, (source, _) in zip(sources, read, strict=True)}
     skipped = {source: why for source, _ in read if source.is_job and (why := _why_skipped(source))}
@@ -101,7 +103,7 @@ def plan_import(project: Project, stack: str, sources: Sequence[Source], name: s
     site, faults = additions.site(), usable(Environment, additions.sections)[1]
     heading = [f"yaml-language-server: $schema=../../../{_SCHEMA}"] if (project.directory / _SCHEMA).exists() else []
     imported = [
-        _verified(draft, site, faults, heading, found)
+        _verified(draft, drafts.values(), site, faults, heading, found)
         for draft, found in zip(drafts.values(), jobs.values(), strict=True)
     ]
     for job, source in zip(imported, jobs, strict=True):
@@ -111,6 +113,13 @@ def plan_import(project: Project, stack: str, sources: Sequence[Source], name: s
             job.differences.append(Difference("", "metadata", ", ".join(fields), None, "left out", reason))
     others = {other: bundle.fates.get(other) or _left_out(other, imported) for other in bundle.others}
     return Import(project, stack, imported, additions.added, _stack_text(additions), others | skipped)
+
+
+def _refuse_too_large(sources: Sequence[Source]) -> None:
+    for source in sources:
+        if source.is_job and len(str(source.body.get("spec"))) > MAX_BYTES:
+            message = f"{source} is larger than 1 MiB with its aliases expanded, which no job file can be"
+            raise Refused([source.problem("error", "too-large", ("kind",), message, "put long text on a volume")])
 
 
 def _why_skipped(job: Source) -> str | None:
@@ -127,11 +136,14 @@ def _nothing_to_import(sources: Sequence[Source], skipped: dict[Source, str]) ->
     fix = "import takes a batch/v1 Job, or Kubeflow's PyTorchJob or MPIJob; write anything else as a job.yaml"
     hints = {it.kind: f"did you mean {meant}?" for it in sources if (meant := _misspelt(it.kind))} | _HINTS
     reasons = {source: f"of {source.body['apiVersion']} cannot be imported" for source in sources} | skipped
-    return Refused(
-        source.problem("error", "not-a-job", ("kind",), f"{source} {reason}", hints.get(source.kind, fix))
-        for source, reason in reasons.items()
-        if not (skipped and source not in skipped)
-    )
+
+    def refuse(source: Source) -> Problem:
+        message = f"{source} {reasons[source]}"
+        return source.problem("error", "not-a-job", ("kind",), message, hints.get(source.kind, fix))
+
+    # What only comes along with a job is not the cause.
+    culprits = list(skipped) or [source for source in sources if source.kind not in COMPANIONS] or sources
+    return Refused(first_of(culprits, refuse))
 
 
 def _misspelt(kind: str) -> str | None:
@@ -145,13 +157,15 @@ def _left_out(other: Source, jobs: list[ImportedJob]) -> str:
     return f"is left out, but {', '.join(users)} may need it: keep it deployed" if users else "is left out"
 
 
-def _verified(draft: Draft, site: Site, faults: set[str], heading: list[str], warnings: list[Problem]) -> ImportedJob:
+def _verified(
+    draft: Draft, drafts: Collection[Draft], site: Site, faults: set[str], heading: list[str], warnings: list[Problem]
+) -> ImportedJob:
     """Reads the job back from its text, renders it as the program would, and compares that with the manifest."""
     # Not through `trainstack render`, which stops at a job that preflight refuses.
     source = draft.source
     if original := _original(source, site):
         draft.keys["original"] = original
-    heading = [*heading, f"Imported from {source} in {Path(source.document.file).name}."]
+    heading = [*heading, f"Imported from {source} in {Path(source.document.file).name}.", *draft.notes]
     written = Document(draft.name, job_text(draft.keys, heading)).parse(as_typed)
     spec, own_faults = usable(KINDS[draft.keys["kind"]], written)
     run, site = planned(draft, spec, site)
@@ -168,12 +182,14 @@ def _verified(draft: Draft, site: Site, faults: set[str], heading: list[str], wa
 
     before, after = fields_of(source.body, in_input), fields_of(tidied(rendered), in_output)
     differences = compare(Context(source.body, before, after, run, draft.addresses, faults | own_faults))
-    lost = [it for it in differences if it.verdict == UNEXPLAINED[0]]
-    heading += [f"TODO not carried over: {it.place}: {it.before}" for it in lost if it.before is not None]
-    text, warnings = (
-        job_text(draft.keys, heading),
-        [*warnings, *_old_names(draft), *_missing_maps(draft)],
-    )
+    heading += [f"TODO not carried over: {it.place}: {it.before}" for it in differences if it.is_lost]
+    stale = list(stale_names(draft, drafts))
+    todo = [f"not carried over: {it.place}: {it.reason}" for it in needed(differences, before)]
+    if todo := [*todo, *(f"{it.message}: {FIX}" for it in stale if it.fatal)]:
+        draft.keys["todo"] = todo
+    text = job_text(draft.keys, heading)
+    renamed = (source.problem("warning", "pod-name", ("kind",), it.message, FIX) for it in stale)
+    warnings = [*warnings, *renamed, *_missing_maps(draft)]
     objects = [*companions, rendered]
     return ImportedJob(draft.name, source, text, draft.files, "patch" in draft.keys, objects, differences, warnings)
 
@@ -196,24 +212,6 @@ def _still_active(source: Source, status: object) -> Iterator[Problem]:
     if "uid" in source.metadata:
         message = f"{source.kind} {source.name} has not ended, so the new job's run is held until it has"
         yield source.problem("warning", "held", ("kind",), message, "let it finish, or delete it; then `pulumi up`")
-
-
-def _old_names(draft: Draft) -> Iterator[Problem]:
-    """Warns of uses of the old pod names that could not be rewritten."""
-    if not draft.addresses.rules:
-        return
-    fix = "use $TRAINSTACK_LEAD for the first pod's address, and $TRAINSTACK_INDEX for a pod's number"
-    for file, text in draft.files.items():
-        if isinstance(text, str) and draft.addresses.renewed(text) != text:
-            yield draft.source.problem("warning", "pod-name", (), f"{file} names a pod or Service that is renamed", fix)
-    said = str([draft.keys.get("command"), draft.keys.get("args"), list(draft.keys.get("env", {}).values())])
-    for name in draft.addresses.unsure:
-        if re.search(rf"(?<![-\w./]){re.escape(name)}(?![-\w./])", said):
-            message = f"the job still says {name}; if that means the Service, there is none of that name now"
-            yield draft.source.problem("warning", "pod-name", ("kind",), message, fix)
-    if re.search(r"\b(hostname|HOSTNAME)\b[^;\n]{0,8}(\||##)", said):
-        message = "the command takes the pod's name apart, which now has the run's hash in it"
-        yield draft.source.problem("warning", "pod-name", ("kind",), message, fix)
 
 
 def _missing_maps(draft: Draft) -> Iterator[Problem]:

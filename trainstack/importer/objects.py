@@ -19,7 +19,8 @@ Lookup = Callable[[str, str | None], Manifest | None]
 
 _FROM_THE_SERVER = re.compile(
     r"metadata (uid|resourceVersion|generation|selfLink|managedFields|finalizers|ownerReferences|\w+Timestamp)"
-    r"|metadata deletionGracePeriodSeconds|spec (selector|manualSelector)|labels (batch.kubernetes.io/)?controller-uid"
+    r"|metadata deletionGracePeriodSeconds|spec (selector|manualSelector)"
+    r"|labels (batch.kubernetes.io/)?(controller-uid|job-name)"
     r"|annotations (kubectl.kubernetes.io/last-applied-configuration|batch.kubernetes.io/job-tracking)"
 )
 # By a field's parent and name.
@@ -56,9 +57,6 @@ def tidied(job: Manifest) -> Manifest:
     if job["kind"] != "Job" and (old := {key: spec.pop(key) for key in RUN_POLICY_FIELDS if key in spec}):
         spec["runPolicy"] = old | spec.get("runPolicy", {})
     for template in (job, *(at(job, path) for path in templates(job).values())):
-        metadata = template.get("metadata", {})
-        for key in ("job-name", "batch.kubernetes.io/job-name"):
-            metadata.get("labels", {}).pop(key, None)
         if "serviceAccount" in template["spec"]:
             template["spec"].setdefault("serviceAccountName", template["spec"].pop("serviceAccount"))
     return job

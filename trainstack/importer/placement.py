@@ -18,6 +18,39 @@ def take_nodes(pod: Manifest, wants: Wants) -> Manifest:
     return {key: value for key, value in selector.items() if key not in wants.selector}
 
 
+def take_hosts(pod: Manifest) -> list[str]:
+    """The nodes that it names, in any of the three ways."""
+    named = [pod.pop("nodeName", None), pod.get("nodeSelector", {}).pop(HOSTNAME, None)]
+    listed = []
+    for term in at(pod, ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")):
+        for each in [it for it in term.get("matchExpressions", ()) if (it["key"], it["operator"]) == (HOSTNAME, "In")]:
+            term["matchExpressions"].remove(each)
+            listed += each.get("values", ())
+    return list(filter(None, named))[:1] or listed
+
+
+def place_as_workers(master: Manifest, worker: Manifest) -> None:
+    """All pods will have one placement. The Master's could leave the Workers no room, so it is theirs.
+
+    Nodes that a role names have room for that role alone. They are joined if both roles name some, and else dropped.
+    """
+    hosts = take_hosts(master), take_hosts(worker)
+    for key in ("nodeSelector", "topologySpreadConstraints"):
+        master.pop(key, None)
+    for rules in master.get("affinity", {}).values():
+        rules.pop(REQUIRED, None)
+    if not all(hosts):
+        return
+    names = list(dict.fromkeys((*hosts[0], *hosts[1])))
+    if len(names) == 1:
+        worker.setdefault("nodeSelector", {})[HOSTNAME] = names[0]
+        return
+    required = worker.setdefault("affinity", {}).setdefault("nodeAffinity", {}).setdefault(REQUIRED, {})
+    required["nodeSelectorTerms"] = required.get("nodeSelectorTerms") or [{}]
+    for term in required["nodeSelectorTerms"]:
+        term.setdefault("matchExpressions", []).append({"key": HOSTNAME, "operator": "In", "values": names})
+
+
 def take_placement(draft: Draft, pod: Manifest, labels: dict[str, str]) -> None:
     """`labels` are the pods' own, by which rules between pods are known to be about this job."""
     keys, affinity = draft.keys, pod.get("affinity", {})

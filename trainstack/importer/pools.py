@@ -8,7 +8,7 @@ from trainstack.accelerators import USUAL_ACCELERATOR, accelerator_named
 from trainstack.checks.cluster import CLOUDS
 from trainstack.hardware.labels import HOSTNAME, INSTANCE_TYPE, ZONE
 from trainstack.hardware.machines import Machine, find_machine, table
-from trainstack.hardware.resources import CPU, DISK, EFA, HUGEPAGES, MEMORY, Resources, copies, total
+from trainstack.hardware.resources import CPU, DISK, EFA, HUGEPAGES, MEMORY, Resources, copies, times, total
 from trainstack.importer.additions import Additions, Entry, free_name
 from trainstack.importer.draft import Wants
 from trainstack.objects.manifest import Manifest
@@ -38,12 +38,24 @@ class Demand:
     conditions: tuple[MatchExpression, ...]
     devices: dict[str, int]
     cloud: str | None  # that the manifest hints at
+    can_require: bool = True  # whether the job can ask for labels that its pool does not select by
+
+    @property
+    def hosts(self) -> int:
+        """The most nodes that they can be on."""
+        listed = (len(each.values) for each in self.conditions if each.key == HOSTNAME and each.operator == "In")
+        return 1 if HOSTNAME in self.wants.selector else min((self.count, *listed))
+
+    @property
+    def names_hardware(self) -> bool:
+        return any(map(_HARDWARE.search, self.labels))
 
     def nodes_on(self, pool: PoolPlan) -> int | None:
-        """How many of its nodes they fill; None if not even one pod fits."""
+        """How many of its nodes they fill; None if they do not fit."""
         free = {name: pool.room.get(name, 0) - self.beside.get(name, 0) for name in self.pod}
         each = copies(self.pod, free)
-        return None if each < 1 else self.count if self.one_per_node else math.ceil(self.count / each)
+        nodes = None if each < 1 else self.count if self.one_per_node else math.ceil(self.count / each)
+        return nodes if nodes and nodes <= self.hosts else None
 
     def is_met_by(self, labels: dict[str, str]) -> bool:
         met = all(each.key == HOSTNAME or each.holds(labels) for each in self.conditions)
@@ -69,6 +81,7 @@ def pool_for(demand: Demand, additions: Additions, site: Site, among: set[str] |
         nodes = demand.nodes_on(pool)
         suits = (
             demand.is_met_by(pool.labels)
+            and (demand.can_require or not unselected(wants, pool))
             and wants.runtime_class in (None, pool.spec.runtime_class)
             and all(any(taint["key"] == own.key for own in pool.taints) for taint in wants.taints)
             # Nodes with accelerators or other devices are reused only for jobs that ask for them.
@@ -79,7 +92,8 @@ def pool_for(demand: Demand, additions: Additions, site: Site, among: set[str] |
         )
         if not (suits and nodes):
             continue
-        if added and wants.selector == _selector(added.value, wants) and wants.runtime_class == pool.spec.runtime_class:
+        same = pool.provisioner.given_selector == wants.selector or (pool.preexisting and not pool.selector)
+        if added and same and wants.runtime_class == pool.spec.runtime_class:
             additions.put(("pools", name), added.value | {"nodes": max(nodes, pool.spec.nodes)}, added.guess)
             return name
         if not added and nodes <= pool.spec.nodes and (among is None or name in among):
@@ -87,16 +101,24 @@ def pool_for(demand: Demand, additions: Additions, site: Site, among: set[str] |
     return _add_pool(demand, additions, site)
 
 
-def _selector(pool: Manifest, wants: Wants) -> Manifest:
-    """Ignores a placeholder selector, written because the platform requires one and the manifest had none."""
-    selector: Manifest = pool.get("provisioner", {}).get("selector", {})
-    return {} if not wants.selector and selector == {INSTANCE_TYPE: pool["machine"]} else selector
+def unselected(wants: Wants, pool: PoolPlan) -> dict[str, str]:
+    """The part of the manifest's selector that real nodes could lack, for all that the pool's selector says."""
+    return {key: value for key, value in wants.selector.items() if pool.preexisting and pool.selector.get(key) != value}
+
+
+def _overlaps(selector: dict[str, str], labels: dict[str, str], site: Site) -> bool:
+    """Whether a new pool with this selector and these labels would share nodes with one that is there."""
+    return any(
+        selector.items() <= pool.labels.items() or pool.selector.items() <= labels.items()
+        for pool in site.pools.values()
+        if pool.preexisting and pool.selector
+    )
 
 
 def _add_pool(demand: Demand, additions: Additions, site: Site) -> str:
     wants, labels = demand.wants, demand.labels
     zone, region = labels.get(ZONE), site.environment.cluster.region or "us-east-1"
-    named = next((labels[key] for key in _MACHINE_LABELS if key in labels), None)
+    named = next((labels[key] for key in _MACHINE_LABELS if labels.get(key, _ANY) != _ANY), None)
     spot = "spot" in labels.get(CAPACITY_TYPE, "") or "cloud.google.com/gke-spot" in labels
     pool: Manifest = {
         # Pods that only have to share a zone can do so in any, but simulated nodes have none unless they are given one.
@@ -113,23 +135,34 @@ def _add_pool(demand: Demand, additions: Additions, site: Site) -> str:
         spec = Pool.model_construct(machine=machine, nodes=1, disk=pool.get("disk"), devices=demand.devices)
         return on.plan_pool("new", spec)
 
+    def could_be(plan: PoolPlan) -> bool:
+        """Preflight would hold the manifest against the guess: for its labels, or for EFA that is not used."""
+        nodes = demand.nodes_on(plan)
+        unused = plan.machine.efa and EFA not in demand.pod and demand.count > 1
+        return bool(nodes) and not unused and demand.is_met_by(plan.labels | labels)
+
     guesses = ["nodes", "devices"] if demand.devices else ["nodes"]
+    choices = (each.values for each in demand.conditions if each.key in _MACHINE_LABELS)
+    guesses += [] if named and all(len(values) == 1 for values in choices) else ["machine"]
     if named and find_machine(named, site.environment.machines):
         machine = named
     else:
-        guesses += [] if named else ["machine"]
-        fitting = (it.name for it in _candidates(demand, site.platform) if demand.nodes_on(planned(it.name)))
+        fitting = (it.name for it in _candidates(demand, site.platform) if could_be(planned(it.name)))
         machine = next(fitting, None) or _add_machine(named, demand, additions)
     plan = planned(machine, additions.site() if ("machines", machine) in additions.added else site)
-    pool = {"machine": machine, "nodes": demand.nodes_on(plan) or demand.count, **pool}
+    pool = {"machine": machine, "nodes": demand.nodes_on(plan) or demand.hosts, **pool}
     if plan.machine.efa and EFA not in demand.pod:
         pool["efa"] = False
-    if further := {k: v for k, v in labels.items() if k not in (*wants.selector, ZONE) and plan.labels.get(k) != v}:
+    # No two pools may select the same nodes, so the later one takes any node, and its job requires the labels.
+    shared = demand.can_require and _overlaps(wants.selector, plan.labels | labels, site)
+    selector = {} if shared else wants.selector
+    further = {k: v for k, v in labels.items() if k not in (*selector, ZONE, HOSTNAME) and plan.labels.get(k) != v}
+    if further:
         pool["labels"] = further
-    guesses += [key for key in ("zone", "labels") if key in pool and (key == "labels" or ZONE not in wants.selector)]
-    if wants.selector or site.platform != "local":
-        pool["provisioner"] = {"kind": "existing", "selector": wants.selector or {INSTANCE_TYPE: machine}}
-        guesses += [] if wants.selector else ["selector"]
+    guesses += ["zone"] * ("zone" in pool and ZONE not in wants.selector)
+    guesses += ["labels"] * bool(further.keys() - wants.selector.keys())
+    if selector or site.platform != "local":
+        pool["provisioner"] = {"kind": "existing", "selector": selector}
     name = free_name(
         plan.machine.model if plan.machine.cloud and plan.machine.model else machine, site.environment.pools
     )
@@ -141,7 +174,7 @@ def _candidates(demand: Demand, platform: str) -> list[Machine]:
     """The machines of the table that it may have run on, likeliest first."""
     labels, kind = demand.labels, demand.wants.accelerator
     model = labels.get(_GKE_ACCELERATOR)
-    if demand.devices or (not model and (platform == "generic" or any(map(_HARDWARE.search, labels)))):
+    if demand.devices or (not model and (platform == "generic" or demand.names_hardware)):
         return []
     cloud = "gcp" if model else CLOUDS.get(platform) or demand.cloud or "aws"
     found = [
@@ -154,8 +187,9 @@ def _candidates(demand: Demand, platform: str) -> list[Machine]:
 
 
 def _add_machine(named: str | None, demand: Demand, additions: Additions) -> str:
-    """One that is just large enough for a pod."""
-    need, kind = total((demand.pod, demand.beside)), demand.wants.accelerator
+    """One that is just large enough for a pod, or for its share of them if the nodes are named."""
+    sharing = 1 if demand.one_per_node else math.ceil(demand.count / max(1, demand.hosts))
+    need, kind = total((times(demand.pod, sharing), demand.beside)), demand.wants.accelerator
     count = need.get(accelerator_named(kind).resource, 0) if kind else 0
     machine = {
         "cpu": _rounded(max(need[CPU] + 1000, 4000 * count, 4000), 1000) // 1000,

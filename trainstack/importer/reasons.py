@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from trainstack.cluster import names
 from trainstack.hardware.labels import HOSTNAME
 from trainstack.importer.addresses import Addresses, first_pod_labels
-from trainstack.importer.fields import MAIN, SIDECAR, Fields, Place
+from trainstack.importer.fields import BESIDE, MAIN, SIDECAR, Fields, Place
 from trainstack.importer.objects import DEFAULT_CONTAINER, at, number, without_own_name
 from trainstack.importer.placement import required_expressions, selects
 from trainstack.importer.stand_ins import STAND_IN
@@ -93,7 +93,30 @@ def _selects_own(c: Change) -> bool:
 
 def _on_the_pool(c: Change) -> bool:
     pods = c.context.run.role("launcher" if c.place.role == "Launcher" else "worker")
-    return pods is not None and pods.pool.labels.get(c.key) == c.before
+    return pods is not None and not pods.pool.preexisting and pods.pool.labels.get(c.key) == c.before
+
+
+def _is_required(c: Change) -> bool:
+    """Whether a label has moved from the selector to the affinity."""
+    key = c.key.removesuffix(" In")
+    return bool(c.now(f"nodeAffinity[{key} In]") == [c.was(f"nodeSelector[{key}]")])
+
+
+def _hosts(field: Callable[[str], Any]) -> set[str]:
+    named = field("nodeName") or field(f"nodeSelector[{HOSTNAME}]")
+    return {named} if named else set(field(f"nodeAffinity[{HOSTNAME} In]") or ())
+
+
+def _hosts_joined(c: Change) -> bool:
+    """The Workers lose nothing by it, and the Master only if it gains nodes."""
+    was, now = _hosts(c.was), _hosts(c.now)
+    return bool(c.was("replicas", "Master") and was and (was == now or (c.place.role == "Worker" and was < now)))
+
+
+def _never_ended(c: Change) -> bool:
+    """Whether a second container was a sidecar in all but name. The MPI operator ends its workers."""
+    endless = re.search(r"\btensorboard\b.* --logdir|\bsleep inf|\btail -[fF]\b", " ".join(c.was("command") or ()))
+    return c.before != BESIDE or bool(endless) or (c.context.original["kind"], c.place.role) == ("MPIJob", "Worker")
 
 
 def _all_replicas(c: Change) -> int:
@@ -173,11 +196,13 @@ _ELASTIC = "an elastic job has at most the `nodes` that preflight checked, and p
 _RETRIES = "`retries` is finite and counts whole restarts; failed pods are kept, and preemptions are free"
 _SSH = "trainstack runs sshd and waits for the workers; `ownSsh: true` leaves that to the image"
 _POOL = "follows from the pool"
+_PLACEMENT = r"nodeName|nodeSelector[.*]|(node|pod|podAnti)Affinity.*|topologySpread[.*]"
+_HOSTS = rf"nodeName|nodeSelector[{HOSTNAME}]|nodeAffinity[{HOSTNAME} In]"
 
 # fmt: off
 _RULES = (
     Rule("-~", ".*", "left out", "the launcher waits for the workers by itself", _waited_for_workers),
-    Rule("+-~", ".*", "fault", "a placeholder or mistake of the manifest, which preflight names", _faulty),
+    Rule("+-~", ".*", "fault", "a placeholder or mistake, written as it was; `trainstack check` refuses it", _faulty),
     Rule("+-~", ".*", "mended", "there are no workers besides pod 0", _idle_master_only),
     Rule("+", ".*", "changed", "the launcher's ranks run on a worker",
          lambda c: c.place.role == "Worker" and c.was("runs", "Launcher", MAIN) and not c.was("runs", "Worker", MAIN)),
@@ -239,6 +264,12 @@ _RULES = (
          lambda c: "hostPort" not in (c.before or {})),
 
     # Placement.
+    Rule("+-", r"nodeSelector[.*]|nodeAffinity[.* In]", "changed", "the pool does not select by it, so `require` does",
+         _is_required),
+    Rule("+-~", _HOSTS, "changed", "any pod may be on the nodes that the Master or the Workers named", _hosts_joined),
+    Rule("+", _PLACEMENT, "changed", "pod 0 is a worker too, and runs where they do",
+         lambda c: c.place.role == "Master"
+         and (c.was(c.place.field, "Worker") or (HOSTNAME in c.key and _hosts(c.was)))),
     Rule("+", r"(nodeSelector|tolerations)[.*]", "default", _POOL),
     Rule("-", r"nodeSelector[.*]", "changed", "every node of the pool has this label", _on_the_pool),
     Rule("-", r"tolerations[.*]", "changed", "the pool's toleration covers it",
@@ -255,6 +286,9 @@ _RULES = (
          lambda c: c.place.role == "Launcher" and c.before == c.was(c.place.field, "Worker")),
     Rule("+~", "dnsPolicy", "mended", "on the node's network, names in the cluster resolve only with this",
          lambda c: c.after == "ClusterFirstWithHostNet"),
+    Rule("-~", _PLACEMENT, "not carried over", "all pods have one placement, and this could leave some without a node",
+         lambda c: c.was("replicas", "Master", "") and c.before != c.was(
+             c.place.field, "Worker" if c.place.role == "Master" else "Master")),
     Rule("~", "priorityClassName", "changed", "a stack's own priorities begin with its name",
          lambda c: c.context.run.spec.priority == c.before),
     Rule("-", rf"labels[{names.QUEUE}]", "changed", "Kueue reads the job's label",
@@ -307,7 +341,11 @@ _RULES = (
          lambda c: [name.upper().removeprefix("CAP_") for name in c.before] == c.after),
     Rule("~", "runs", "changed",
          "a sidecar starts before the init steps, is started again if it exits, and is ended with the main container",
-         lambda c: c.after == SIDECAR and c.before != "before it"),
+         lambda c: c.after == SIDECAR and c.before != "before it" and _never_ended(c)),
+    Rule("~", "runs", "not carried over",
+         "it is now a sidecar, which is ended with the main container and restarted if it exits; "
+         "move whatever it must finish to the end of `command`",
+         lambda c: c.after == SIDECAR and c.before == BESIDE),
     Rule("-", rf"annotations[{DEFAULT_CONTAINER}]", "left out",
          "the others are sidecars, which end with the main container"),
     Rule("+", ".*", "default", "a job's pods and containers share its keys", _is_shared),

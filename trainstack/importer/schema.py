@@ -45,13 +45,15 @@ _REQUIRED = {
     "Ranks": ("Launcher",),
     "Replicas": ("template",),
 }
-_READ = ("ConfigMap", "Secret", "Service", "ServiceAccount", "PersistentVolumeClaim", "PriorityClass")
+COMPANIONS = ("ConfigMap", "Secret", "Service", "ServiceAccount", "PersistentVolumeClaim", "PriorityClass")
 _TRUTH = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
 
 
 def typed(source: Source) -> tuple[Source, list[Problem]]:
     """Without its status and unknown fields. A number that is a placeholder stays text. With errors, it is unusable."""
-    if not (source.is_job or (source.kind in _READ and source.body["apiVersion"] in ("v1", "scheduling.k8s.io/v1"))):
+    if not (
+        source.is_job or (source.kind in COMPANIONS and source.body["apiVersion"] in ("v1", "scheduling.k8s.io/v1"))
+    ):
         return source, []
     malformed: list[tuple[KeyPath, str, str]] = []
     unknown: list[tuple[KeyPath, str]] = []  # with the type that lacks the field

@@ -20,7 +20,7 @@ from trainstack.spec.scalars import as_yaml
 
 _LINE = 100
 # Each entry of these has a line of its own, however short.
-_LISTED = ("env", "mounts", "files", "launcher", "patch", "require", "prefer")
+_LISTED = ("env", "mounts", "files", "launcher", "patch", "require", "prefer", "todo")
 _OTHER_TYPES = ("y", "n", "yes", "no", "on", "off")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from trainstack.hardware.resources import Resources, show
-from trainstack.objects.manifest import Manifest, manifest
+from trainstack.objects.manifest import Manifest, manifest, present
 from trainstack.plan.pools import PoolPlan
 from trainstack.plan.quota import AuxiliaryPods, queue_quota
 from trainstack.plan.run import Run
@@ -33,10 +33,12 @@ def _flavor(pool: PoolPlan, keys: set[str]) -> Manifest:
 
     Later releases look only at a flavor's own keys, and then only the taint tells pools with different keys apart.
     """
-    known = pool.selector | {key: value for key, value in pool.labels.items() if key in keys}
+    # Kueue adds these to the pods' selector, which must not tie a pool of any node to its machine type.
+    given = pool.labels if pool.selector else pool.spec.labels
+    known = pool.selector | {key: value for key, value in given.items() if key in keys}
     labels = dict(list(known.items())[:_MAX_FLAVOR_LABELS])
     spec = {"nodeLabels": labels, "nodeTaints": [pool.own_taint.model_dump(exclude_none=True)]}
-    return manifest(_KUEUE, "ResourceFlavor", pool.id, spec=spec)
+    return manifest(_KUEUE, "ResourceFlavor", pool.id, spec=present(spec))
 
 
 def _cluster_queue(name: str, queue: Queue, site: Site, quota: dict[str, Resources]) -> Manifest:

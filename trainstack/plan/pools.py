@@ -60,7 +60,7 @@ class PoolPlan:
     @property
     def preexisting(self) -> bool:
         """Whether its nodes are real ones that something else owns."""
-        return not self.simulated and bool(self.provisioner.given_selector)
+        return not self.simulated and self.provisioner.selects_nodes
 
     @property
     def accelerator(self) -> str | None:
@@ -84,7 +84,7 @@ class PoolPlan:
         keys = (names.POOL, *(kind.pool_label for kind in PROVISIONERS if kind.pool_label))
         named = (self.selector[key] for key in keys if key in self.selector)
         given = (taint for taint in self.spec.taints if taint.key == names.POOL)
-        return next(given, None) or Taint(key=names.POOL, value=next(named, None) or digest(self.selector))
+        return next(given, None) or Taint(key=names.POOL, value=next(named, None) or digest(self.selector or self.id))
 
     @property
     def tolerations(self) -> list[dict[str, str]]:
@@ -151,7 +151,10 @@ def _implied_labels(spec: Pool, machine: Machine) -> dict[str, str]:
 def _deploys(plugin: PluginName, spec: Pool, provisioner: Provisioner, environment: Environment) -> bool:
     if plugin in environment.plugins and environment.plugins[plugin].existing:
         return False
-    # GKE and HyperPod run their own.
     platform = environment.cluster.platform
+    # Without a selector, its DaemonSet would be on every node of the cluster.
+    if not provisioner.node_selector("", platform):
+        return False
+    # GKE and HyperPod run their own.
     hyperpod = spec.machine.startswith("ml.") and platform != "local"
     return not (platform == "gke" or hyperpod or provisioner.includes_plugin(plugin))

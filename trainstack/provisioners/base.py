@@ -38,6 +38,7 @@ class Provisioner(Model):
     reserved_domains: ClassVar[tuple[str, ...]] = ()  # of labels that a pool may not set
     added_taints: ClassVar[tuple[str, ...]] = ()  # keys of those that it puts on nodes by itself
     dedicates_nodes: ClassVar[bool] = False  # taints them, so that other workloads stay off
+    selects_nodes: ClassVar[bool] = False  # that something else owns
     limits_size: ClassVar[bool] = True  # if not, a ResourceQuota has to keep the pool within `nodes`
 
     kind: str

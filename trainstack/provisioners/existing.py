@@ -23,9 +23,12 @@ class Existing(Provisioner):
     """Nodes that something else provides."""
 
     known_labels = KUBERNETES_LABELS
+    selects_nodes = True
 
     kind: Literal["existing"] = "existing"
-    selector: Labels = Field(min_length=1, description="Labels that these nodes have, and no others.")
+    selector: Labels = Field(
+        description="Labels that these nodes have, and no others. `{}` is any node with room, and gets no plugins."
+    )
 
     def objects(self, pool: PoolPlan, occupied: Collection[str]) -> list[Declaration]:
         return []

@@ -149,6 +149,9 @@ class Job(Model):
         None,
         description="Set by `import`. No run is submitted while this object is active. Omitted: it waits for none.",
     )
+    todo: tuple[Text, ...] = Field(
+        (), description="What `import` could not keep and the job needs. Each entry is an error until it is deleted."
+    )
     ignore: Names = Field((), description="Codes of warnings to silence for this job.")
     patch: dict[str, Any] = Field(
         {}, description="Merged last into the job object; lists of named items merge by name."

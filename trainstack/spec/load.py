@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trainstack.messages.problems import Problem, Refused, suggest
+from trainstack.messages.problems import Problem, Refused, first_of, suggest
 from trainstack.recipes import KINDS
 from trainstack.recipes.base import Recipe
 from trainstack.spec.config import Project
@@ -51,6 +51,7 @@ def load_stack(directory: Path, name: str, sections: dict[str, Any] | None = Non
             jobs[job] = load_job(path, f"jobs/{name}/{job}", document, overrides.get(job, {}))
         except Refused as refusal:
             problems += refusal.problems
+    problems += (problem for job in jobs.values() for problem in _to_do(job))
     if environment is None:
         raise Refused(problems)
     for job in sorted(overrides.keys() - folders.keys()):
@@ -59,6 +60,12 @@ def load_stack(directory: Path, name: str, sections: dict[str, Any] | None = Non
         problems.append(document.problem("warning", "unused-override", in_config(("overrides", job)), message, fix))
     broken = frozenset(folders.keys() - jobs.keys())
     return Stack(project.name, name, environment, jobs, project.directory, document, tuple(problems), broken, unread)
+
+
+def _to_do(job: JobFolder) -> list[Problem]:
+    fix = "see to it, then delete this entry"
+    entries = list(enumerate(job.spec.todo))
+    return first_of(entries, lambda entry: job.source.problem("error", "todo", ("todo", entry[0]), entry[1], fix))
 
 
 def load_job(folder: str, shown: str, stack_file: Document, override: dict[str, Any]) -> JobFolder:

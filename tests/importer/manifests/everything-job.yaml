@@ -78,6 +78,7 @@ spec:
       containers:
         - name: metrics
           image: example.com/exporter:1
+          command: [tensorboard, --logdir, /repo, --port, "9400"]
           ports: [{containerPort: 9400}]
         - name: trainer
           image: example.com/train:1

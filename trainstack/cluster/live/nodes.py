@@ -94,11 +94,12 @@ def _node(node: Manifest, pods: list[Manifest]) -> Node:
 
 def _pool(pool: PoolPlan, own: list[Node]) -> Findings:
     if (usable := sum(node.usable for node in own)) < pool.spec.nodes:
-        selector = ",".join(f"{key}={value}" for key, value in pool.selector.items())
+        selector = ",".join(f"{key}={value}" for key, value in pool.selector.items()) or "{}"
         message = f"is {pool.spec.nodes}, but {len(own)} nodes match {selector}, and {usable} of them can take pods"
         fix = "unless an autoscaler adds the others, correct the selector or nodes"
         yield Finding("live-nodes", ("nodes",), message, fix=fix)
-    for resource, count in pool.allocatable.items():
+    # A pool of any node has all sorts, and each run is compared with them by itself.
+    for resource, count in pool.allocatable.items() if pool.selector else ():
         # Where the stack deploys the plugin, the devices appear only once it has.
         pending = _PLUGIN_OF.get(resource) in pool.plugins
         devices = "/" in resource

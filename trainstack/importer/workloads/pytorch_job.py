@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from trainstack.importer.addresses import END, LEAD, RUN, START, Rules, first_pod_labels
+from trainstack.importer.addresses import END, LEAD, RUN, START, Rules, first_pod_labels, lead_rules
 from trainstack.importer.defects import Defect
 from trainstack.importer.draft import Draft, move
 from trainstack.importer.objects import at, main_container, number, templates, words
+from trainstack.importer.placement import place_as_workers
 from trainstack.importer.pods import take_pod
 from trainstack.importer.sources import Source
 from trainstack.importer.workloads.base import Importer, take_retries
@@ -65,7 +66,7 @@ class PyTorchJobImporter(Importer):
         # The Master becomes worker 0, which moves the others up by one.
         workers = min(number(at(roles, ("Worker", "replicas")), 1), 100)
         moved = ((rf"{START}{name}-worker-{index}{END}", f"{RUN}-worker-{index + 1}") for index in range(workers))
-        return [(rf"{START}{name}-master-0{END}", LEAD), *moved]
+        return [(rf"{START}{name}-master-0{END}", LEAD), *moved, *(lead_rules(job) if "Worker" in roles else ())]
 
     def defects(self, job: Manifest) -> Iterator[Defect]:
         path: KeyPath = ("spec", "pytorchReplicaSpecs", "Worker", "replicas")
@@ -97,6 +98,7 @@ def _joined(master: Manifest, worker: Manifest | None) -> Manifest:
             container["env"] = [it for it in container.get("env", ()) if it["name"] not in OVERRIDDEN]
     if worker is None:
         return master
+    place_as_workers(master["spec"], worker["spec"])
     template: Manifest = _merged(master, worker, "")
     for key in ("containers", "initContainers"):
         leads, others = ({it["name"]: it for it in each["spec"].get(key, ())} for each in (master, worker))
