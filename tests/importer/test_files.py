@@ -94,6 +94,11 @@ def test_the_stack_file_only_gains_lines(files, end):
     assert imported(files, NEEDY).added == {}
 
 
+def test_old_mac_line_ends_are_named_as_the_cause(files):
+    with pytest.raises(Failure, match="lone CR"):
+        imported(files.write("Pulumi.dev.yaml", STACK.replace("\n", "\r")), NEEDY)
+
+
 def test_a_section_in_braces_is_added_to(files):
     files.write("Pulumi.dev.yaml", STACK)
     (job,) = imported(files, batch(nodeSelector={"rack": "a"})).jobs

@@ -17,7 +17,15 @@ def places(files):
 
 @pytest.mark.parametrize(
     ("word", "meant"),
-    [("imge", "image"), ("dve", "dev"), ("WORKING-DIR", "workingDir"), ("gpu", None), ("mode", None), ("", None)],
+    [
+        ("imge", "image"),
+        ("dve", "dev"),
+        ("\uff44\uff45\uff56", "dev"),
+        ("WORKING-DIR", "workingDir"),
+        ("gpu", None),
+        ("mode", None),
+        ("", None),
+    ],
 )
 def test_only_a_slip_gets_a_suggestion(word, meant):
     assert nearest(word, ["image", "dev", "workingDir", "cpu", "nodes"]) == meant
@@ -118,6 +126,10 @@ def test_an_esc_environment_is_named_only_when_something_is_missing(files):
     # The program is given what the environment sets.
     assert load_stack(files.directory, "dev", {"cluster": {"platform": "local"}}).unread is None
     assert places(files.write("Pulumi.dev.yaml", f"environment: [team/gpus]\n{STACK}{POOLS}")) == []
+
+
+def test_an_empty_stack_file_is_told_the_whole_key(files):
+    assert "add trainstack:cluster below config" in files.write("Pulumi.dev.yaml", "").problems()[0].fix
 
 
 def test_the_version_is_printed(files):

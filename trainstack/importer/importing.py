@@ -27,7 +27,7 @@ from trainstack.importer.stale import FIX, stale_names
 from trainstack.importer.stand_ins import usable
 from trainstack.importer.workloads import IMPORTER_OF_KIND
 from trainstack.importer.writing import job_text, with_entries
-from trainstack.messages.problems import Failure, Problem, Refused, errors, first_of
+from trainstack.messages.problems import Failure, Problem, Refused, errors, first_of, plain
 from trainstack.objects.manifest import Manifest
 from trainstack.objects.runs import companion_manifests, job_manifest
 from trainstack.plan.site import Site
@@ -147,7 +147,7 @@ def _nothing_to_import(sources: Sequence[Source], skipped: dict[Source, str]) ->
 
 
 def _misspelt(kind: str) -> str | None:
-    return next((known for known in JOB_GROUPS if known != kind and known.lower() == kind.lower().strip(".")), None)
+    return next((known for known in JOB_GROUPS if known != kind and plain(known) == plain(kind)), None)
 
 
 def _left_out(other: Source, jobs: list[ImportedJob]) -> str:
@@ -226,6 +226,8 @@ def _missing_maps(draft: Draft) -> Iterator[Problem]:
 
 def _stack_text(additions: Additions) -> str:
     document = additions.config.document
+    if additions.added and "\r" in document.text:
+        raise Failure(f"{document.file} has lines that end in a lone CR", "save it with LF or CRLF line ends")
     text = with_entries(document, additions.added)
     config = Document(document.file, text).parse(as_pulumi_reads).get("config", {})
     for section in {path[0] for path in additions.added}:

@@ -1,6 +1,7 @@
 """How trainstack says that something is wrong: what, where, and what to do about it."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -58,7 +59,7 @@ def first_of(mistakes: Sequence[T], tell: Callable[[T], Problem]) -> list[Proble
 
 def plain(word: str) -> str:
     """The same for `working_dir`, `working-dir` and `workingDir`."""
-    return re.sub("[-_. ]", "", word.lower())
+    return re.sub("[-_. ]", "", unicodedata.normalize("NFKC", word).lower())
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

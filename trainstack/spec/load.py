@@ -33,6 +33,8 @@ def load_stack(directory: Path, name: str, sections: dict[str, Any] | None = Non
         raise Refused(problems)
 
     def report(code: str, path: KeyPath, message: str, fix: str) -> Problem:
+        if (code, path) == ("missing-key", ("cluster",)):
+            fix = "add trainstack:cluster below config, such as {platform: local}"
         return document.problem("error", code, in_config(path), message, fix)
 
     environment, unread = None, config.unread() if sections is None else None
