@@ -146,9 +146,8 @@ def _created(resource: pulumi.CustomResource) -> dict[str, Any]:
     """Its metadata, once Pulumi has created or updated it."""
     metadata: dict[str, Any] | None = resolved(metadata_of(resource))
     if not metadata or not metadata.get("uid"):
-        raise Failure(
-            "--target leaves out the ConfigMaps that own the runs' records", "run `pulumi up` once without it"
-        )
+        fix = "mend the error above, if there is one, or run `pulumi up` once without --target"
+        raise Failure("the ConfigMaps that own the runs' records were not created", fix)
     return metadata
 
 

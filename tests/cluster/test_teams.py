@@ -356,3 +356,19 @@ def test_waiting_goes_on_across_a_restart_of_the_api_server(bare_cluster, projec
         project.finish("batch")
         assert waiting.wait(120) == 0, waiting.output()
     assert "answers again" in waiting.output() and "succeeded" in waiting.output()
+
+
+def test_records_that_cannot_be_kept_fail_the_update_plainly(project):
+    metadata = {"name": "none", "namespace": project.namespace}
+    project.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": project.namespace}})
+    quota = project.kube.create(
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {"configmaps": "0"}}}
+    )
+    project.write_stack(environment(queues={}))
+    write(project, ["batch"])
+    # First the two that Pulumi makes, and then, beside those and the namespace's own, the record.
+    for limit, words in (("1", "exceeded quota"), ("3", "raise the namespace's quota of ConfigMaps")):
+        project.kube.patch(Ref.of(quota), {"spec": {"hard": {"configmaps": limit}}})
+        expected = {"hard": {"configmaps": limit}, "used": {"configmaps": "1"}}
+        project.wait_for(lambda: project.kube.get(Ref.of(quota)).get("status") == expected, "the quota")  # noqa: B023
+        assert words in refused(project) and not project.jobs()

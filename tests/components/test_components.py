@@ -54,6 +54,7 @@ def test_tokens_names_and_parents_do_not_change(files):
     )
     for kind, keys in SAMPLES.items():
         files.write_job(kind, kind=kind, mounts={"/data": "shared"}, output="/data", **keys)
+    files.write_job("rates", matrix={"RATE": ["1", "2"]})
     program = (files.directory / "__main__.py").read_text() + (
         # `render` installs no operator, and a stack has one platform.
         "from trainstack import components as c\n"

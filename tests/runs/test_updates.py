@@ -1,6 +1,9 @@
 """What an update refuses and warns of, given the runs that are in the cluster."""
 
 import shutil
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -8,8 +11,11 @@ from tests.memory_cluster import MemoryCluster
 from trainstack.cluster.client import Ref, Rejected
 from trainstack.messages.problems import Failure
 from trainstack.plan.quota import queue_quota
+from trainstack.runs.deployed import Deployed
+from trainstack.runs.removal import remove
 from trainstack.runs.review import review
 from trainstack.runs.store import Store
+from trainstack.runs.update import Update
 
 
 def training(plan):
@@ -54,36 +60,21 @@ def test_a_held_run_that_could_not_be_submitted_is_told_before_anyone_stops_a_ru
 @pytest.mark.parametrize("status", [403, 404])
 def test_a_job_that_a_list_does_not_show_is_found_by_name(files, kind, status):
     cluster, _ = training(plan := files.write_job(kind=kind).plan())
-
-    def before(verb, ref):
-        if verb == "list" and ref.kind.endswith("Job"):
-            raise Rejected(status, "no")
-
-    cluster.before = before
+    refusing(cluster, status, lambda verb, ref: verb == "list" and ref.kind.endswith("Job"))
     assert [run.phase for run in cluster.look(plan).runs.values()] == ["running"]
 
 
 @pytest.mark.parametrize("kind", ["ConfigMap", "Pod", "Event", "PyTorchJob"])
 def test_a_404_that_proves_nothing_refuses_the_update(files, kind):
     cluster, _ = training(plan := files.write_job(kind="pytorch").plan())
-
-    def before(verb, ref):
-        if ref.kind in (kind, "CustomResourceDefinition"):
-            raise Rejected(404, "404 page not found")
-
-    cluster.before = before
+    refusing(cluster, 404, lambda verb, ref: ref.kind in (kind, "CustomResourceDefinition"))
     with pytest.raises(Failure, match="cannot see the stack's runs"):
         cluster.look(plan)
 
 
 def test_a_kind_whose_crd_is_deleted_has_no_jobs(files):
     cluster, _ = training(plan := files.write_job(kind="pytorch").plan())
-
-    def before(verb, ref):
-        if ref.kind == "PyTorchJob":
-            raise Rejected(404, "404 page not found")
-
-    cluster.before = before
+    refusing(cluster, 404, lambda verb, ref: ref.kind == "PyTorchJob")
     assert [run.gone for run in cluster.look(plan).runs.values()] == [True]
 
 
@@ -107,3 +98,104 @@ def test_going_back_to_a_run_that_is_gone_is_told(files):
     assert problems(files, cluster) == []
     cluster.end(cluster.submit(files.write_job(run=2).run()))
     assert [each.code for each in problems(files.write_job(), cluster)] == ["gone"]
+
+
+def claimed(cluster, plan, deployed=None):
+    """An update, up to where Pulumi creates the jobs."""
+    update = Update.look(cluster, plan, deployed or Deployed())
+    ledger, index = cluster.owners
+    update.clear_the_way(index, update.removal_token)
+    update.claim(ledger)
+    return update
+
+
+def refusing(cluster, status, refuses):
+    def before(verb, ref):
+        if refuses(verb, ref):
+            raise Rejected(status, "no")
+
+    cluster.before = before
+
+
+def withdrawn(files):
+    """A cluster whose one run has been withdrawn, and is back in the files; and that run's job."""
+    cluster = MemoryCluster((plan := files.write_job().plan()).site)
+    job = cluster.submit(plan.runs[0])
+    claimed(cluster, replace(plan, runs=()))
+    assert Ref.of(job) not in cluster.objects
+    return cluster, job
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_job_that_could_not_be_created_blocks_nothing(files, status):
+    cluster = MemoryCluster((plan := files.write_job(kind="mpi").plan()).site)
+    refusing(cluster, status, lambda _, ref: ref.kind in ("MPIJob", "CustomResourceDefinition"))
+    claimed(cluster, plan)
+    assert review(plan, cluster.look(plan)).decision.submit == list(plan.runs)
+
+
+def test_the_uid_of_a_withdrawn_job_that_a_targeted_update_skips_confirms_nothing(files):
+    cluster, job = withdrawn(files)
+    claimed(cluster, plan := files.plan()).confirm(plan.runs[0].name, job["metadata"]["uid"])
+    assert review(plan, cluster.look(plan)).decision.submit == list(plan.runs)
+
+
+def test_a_run_whose_withdrawal_was_cut_short_is_submitted_by_the_next_update(files):
+    cluster, _ = withdrawn(files)
+    (run,) = cluster.look(plan := files.plan()).runs.values()
+    Store(cluster, plan.site, cluster.owners).write(run.record.changed(archived=False, outcome=None), run.stored)
+    assert claimed(cluster, plan).has_claimed(run.name)
+
+
+def test_a_directory_is_the_same_wherever_it_is_mounted(files):
+    cluster, _ = training(plan := files.write_job(mounts={"/d": "shared"}, output="/d").plan())
+    files.write_job("other", mounts={"/data": "shared"}, output="/data", resume=plan.runs[0].name)
+    assert [each.code for each in problems(files, cluster)] == ["held"]
+
+
+@pytest.mark.parametrize(("why", "status"), [("withdrawn", 409), ("stopped", 403)])
+def test_a_deletion_that_is_rejected_leaves_no_mark(files, why, status):
+    cluster = MemoryCluster((plan := files.write_job().plan()).site)
+    cluster.submit(plan.runs[0])
+    refusing(cluster, status, lambda verb, _: verb == "delete")
+    with suppress(Rejected):
+        remove(Store(cluster, plan.site, cluster.owners), *cluster.look(plan).runs.values(), why)
+    assert [run.stored.record.removal for run in cluster.look(plan).runs.values()] == [None]
+
+
+@pytest.mark.parametrize(("minutes", "mark"), [(1, "withdrawn"), (9, None)])
+def test_the_mark_of_a_deletion_that_never_came_expires(files, minutes, mark):
+    cluster, _ = training(plan := files.write_job().plan())
+    (run,) = (observed := cluster.look(plan)).runs.values()
+    marked = run.record.changed(removal="withdrawn", removal_time=observed.now - timedelta(minutes=minutes))
+    Store(cluster, plan.site, cluster.owners).write(marked, run.stored)
+    assert cluster.look(plan).runs[run.name].record.removal == mark
+
+
+def test_an_update_gives_a_record_the_owner_that_it_lacks(files):
+    cluster, _ = training(plan := files.write_job().plan())
+    (run,) = cluster.look(plan).runs.values()
+    Store(cluster, plan.site, dict([next(iter(cluster.owners.items()))])).write(run.record, run.stored)
+    claimed(cluster, plan)
+    assert cluster.look(plan).runs[run.name].stored.owners == cluster.owners.keys()
+
+
+def test_a_sweeps_gone_runs_are_told_once_and_together(files):
+    cluster = MemoryCluster((plan := files.write_job(matrix={"RATE": list("1234")}).plan()).site)
+    *done, last = map(cluster.submit, plan.runs)
+    cluster.pod(last)
+    for job in done:
+        cluster.end(job)
+        cluster.delete(Ref.of(job))
+    (warning,) = problems(files, cluster)
+    assert warning.message.endswith("nor are 2 more like it")
+    claimed(cluster, plan)
+    assert [each.code for each in problems(files.write_job(matrix={"RATE": list("123")}), cluster)] == ["held"]
+
+
+def test_a_preempted_run_has_started_also_for_whoever_cannot_see_kueue(files):
+    cluster = MemoryCluster((plan := files.write_job().plan()).site)
+    job = cluster.edit(cluster.submit(plan.runs[0]), spec={"suspend": True})
+    assert [each.code for each in problems(files.write_job(run=2), cluster)] == ["withdrawn"]
+    cluster.event(job, "SuccessfulCreate")
+    assert [each.code for each in problems(files, cluster)] == ["held"]

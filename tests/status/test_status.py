@@ -410,3 +410,10 @@ def test_following_that_advice_gives_a_new_run_in_the_same_directory(lab):
         len({run.name for run in (first, second, third)}) == 3
         and first.directory == second.directory == third.directory
     )
+
+
+def test_a_run_that_a_destroy_has_missed_can_be_stopped(lab):
+    job = lab.submit()
+    lab.cluster.forget("ConfigMap")
+    assert "To train again" in lab.run("stop", "train", "--yes").stdout
+    assert Ref.of(job) not in lab.cluster.objects

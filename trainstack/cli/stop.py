@@ -1,5 +1,6 @@
 """`trainstack stop`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -48,10 +49,12 @@ def stop(
         # Queued runs first, or they would be admitted on the quota of the others.
         for run in sorted(stopping.values(), key=lambda run: run.phase != "queued"):
             stopped = removal.remove(store, run, "stopped")
-            removal.remove_companions(kube, site, run.name)
             print(f"Stopped {run.name}." if stopped else f"{run.name} had gone already.", flush=True)
     except Rejected as error:
         raise cannot_write(error, f"cannot stop {job}") from error
+    # Whatever this user may not delete, the next update does.
+    with suppress(Rejected):
+        kube.each(lambda name: removal.remove_companions(kube, site, name), stopping)
     if not removal.await_pods(kube, site, stopping):
         print("Some pods are still shutting down, and may be writing to the output directory.")
     after = watch.look()
@@ -60,7 +63,7 @@ def stop(
     if any(hold.reason != "after" and stopping.keys() >= set(hold.waits_for) for hold in decide(plan, observed).held):
         print("`pulumi up` now submits what was held.")
     else:
-        again = training_again(after.runs[first.name].record, plan)
+        again = training_again(after.runs.get(first.name, first).record, plan)
         print(f"{again[0].upper()}{again[1:]}.")
 
 

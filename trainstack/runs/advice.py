@@ -1,7 +1,7 @@
 """How to train again after a run has ended. Every edit makes a new directory, so what keeps the checkpoints leads."""
 
 from trainstack.plan.stack import Plan
-from trainstack.runs.record import Record
+from trainstack.runs.record import Record, owner_of
 
 
 def training_again(record: Record, plan: Plan) -> str:
@@ -11,7 +11,7 @@ def training_again(record: Record, plan: Plan) -> str:
     never_started = record.outcome in ("stopped", "withdrawn") and not record.started
     if not record.directory or never_started or record.outcome == "succeeded":
         return f"to train again, {raised}" + (", which repeats the whole sweep" if record.point else "")
-    owner, keeping = record.directory.rpartition("/")[2], "to go on from its checkpoints"
+    owner, keeping = owner_of(record.directory), "to go on from its checkpoints"
     if record.point:
         return (
             f"{keeping}, give its values a job of their own with `resume: {owner}`; "

@@ -9,6 +9,7 @@ from trainstack.plan.quota import AuxiliaryPods
 from trainstack.plan.run import Run
 from trainstack.plan.stack import Plan
 from trainstack.runs.observed import Observed, ObservedRun
+from trainstack.runs.record import owner_of
 
 
 @dataclass(frozen=True)
@@ -61,15 +62,16 @@ def decide(plan: Plan, observed: Observed | None, removable: Collection[str] | N
     superseded = [run for run in decision.deferred if run.active]
     removed = {run.name for run in decision.remove}
     # Two runs at once in one directory would overwrite each other's checkpoints.
-    writers = {run.record.directory: run.name for run in decision.staying if run.active}
+    writers = {owner_of(run.record.directory): run.name for run in decision.staying if run.active}
     leaving: dict[str, list[str]] = defaultdict(list)
     for name in (*observed.terminating, *(run.name for run in decision.remove if run.active)):
         # The same run's next attempt needs the name as well.
-        for key in (name, name in observed.runs and observed.runs[name].record.directory):
-            leaving[key or ""].append(name)
+        for key in {name, owner_of(observed.runs[name].record.directory) if name in observed.runs else name}:
+            leaving[key].append(name)
 
     for run in plan.runs:
-        predecessors = leaving.get(run.name, []) + (leaving.get(run.directory, []) if run.directory else [])
+        owner = owner_of(run.directory)
+        predecessors = leaving.get(run.name, []) + (leaving.get(owner, []) if owner else [])
         if observed.was_submitted(run.name):
             if observed.runs[run.name].gone or run.name in removed:
                 decision.gone.append(run)
@@ -77,8 +79,8 @@ def decide(plan: Plan, observed: Observed | None, removable: Collection[str] | N
             decision.held.append(Held(run, "replaces", replaced))
         elif run.spec.original and run.job.name in observed.originals:
             decision.held.append(Held(run, "original", (str(run.spec.original),)))
-        elif run.directory and run.directory in writers:
-            decision.held.append(Held(run, "resumes", (writers[run.directory],)))
+        elif owner and owner in writers:
+            decision.held.append(Held(run, "resumes", (writers[owner],)))
         elif awaited := tuple(name for job in run.spec.after for name in runs_of[job] if name not in succeeded):
             decision.held.append(Held(run, "after", awaited))
         elif predecessors and removable is not None:
@@ -86,7 +88,7 @@ def decide(plan: Plan, observed: Observed | None, removable: Collection[str] | N
         else:
             decision.submit.append(_kept_until_seen(run) if run.job.name in followed else run)
             decision.awaited.update(predecessors)
-            writers[run.directory] = run.name
+            writers[owner] = run.name
     return decision
 
 

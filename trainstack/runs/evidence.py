@@ -1,12 +1,14 @@
 """Bringing a record up to date with what the cluster shows. Nothing here makes a request."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from trainstack.objects.manifest import Manifest
 from trainstack.runs.failures import lasting_cause, one_line
 from trainstack.runs.progress import ACTIVE, Progress, event_time, moment
 from trainstack.runs.record import Record
+
+_REMOVAL_TAKES = timedelta(minutes=5)
 
 
 def with_job(
@@ -29,10 +31,16 @@ def with_job(
     )
 
 
+def without_failed_removal(record: Record, now: datetime) -> Record:
+    """For a job that exists. Whoever announced its deletion long ago was killed before deleting it."""
+    expired = record.removal_time is not None and now - record.removal_time > _REMOVAL_TAKES
+    return record.changed(removal=None, removal_time=None) if expired else record
+
+
 def without_job(record: Record, events: Sequence[Manifest]) -> Record:
     """For a job that is confirmed absent. If nobody saw it end, its events say how it did, for about an hour."""
-    if record.uid is None and not record.archived:
-        return record  # an update has claimed the run, and not created it
+    if record.is_claim:
+        return record
     record = record.changed(archived=True)
     if record.outcome:
         return record

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from trainstack.messages.problems import Problem
 from trainstack.messages.wording import counted, some
@@ -115,11 +116,17 @@ def gone(run: Run, past: ObservedRun, plan: Plan) -> Problem:
 
 def _newly_gone(plan: Plan, observed: Observed, decision: Decision, deployed: Deployed | None) -> Iterator[Problem]:
     """Said by the update that drops a run from the state, and when an edit leads back to one, as a revert does."""
-    edited = {run.record.job for run in (*decision.remove, *decision.deferred)}
+    planned = {run.name for run in plan.runs}
+    edited = {run.record.job for run in decision.remove if run.name not in planned}
+    alike: dict[tuple[str, str | None], list[Run]] = defaultdict(list)
     for run in decision.gone:
         past = observed.runs[run.name]
-        if past.unsaved or run.job.name in edited or (deployed and run.name in deployed.runs):
-            yield gone(run, past, plan)
+        reverted = run.job.name in edited and not run.point
+        if past.unsaved or reverted or (deployed and run.name in deployed.runs):
+            alike[run.job.name, past.outcome].append(run)
+    for first, *others in alike.values():
+        problem = gone(first, observed.runs[first.name], plan)
+        yield replace(problem, message=f"{problem.message}, nor are {len(others)} more like it") if others else problem
 
 
 def _untracked(plan: Plan, observed: Observed, decision: Decision, deployed: Deployed) -> Iterator[Problem]:

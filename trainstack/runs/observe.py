@@ -164,7 +164,7 @@ class _Look:
             workload, about = workloads.get(metadata["uid"]), tuple(events.get(metadata["uid"], ()))
             progress = progress_of(job, own, workload, about, record.started, now)
             if not metadata.get("deletionTimestamp"):
-                record = evidence.with_job(record, job, progress, own, about)
+                record = evidence.with_job(evidence.without_failed_removal(record, now), job, progress, own, about)
                 return ObservedRun(record, stored, job, progress.phase, own, workload, about)
             if not record.archived:
                 record = evidence.with_job(record, job, progress, own, about)
@@ -219,6 +219,10 @@ class _Look:
         try:
             job = self.kube.find(self._ref(api_version, kind).named(name))
         except Rejected as error:
+            record = self.records.get(name)
+            # Pulumi will have failed to create it for the same reason, and that must not block the whole stack.
+            if error.status in (403, 404) and record and record.is_claim and name not in self.tracked:
+                return None
             # The kind is not served. Its objects are gone if its CRD is, and otherwise only out of sight.
             if error.status == 404 and (operator := WORKLOAD_OF_KIND[kind].operator):
                 with suppress(Rejected):

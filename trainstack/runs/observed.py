@@ -36,6 +36,7 @@ class Stored(NamedTuple):
     record: Record
     version: str
     created: datetime
+    owners: frozenset[str] = frozenset()  # their UIDs
 
 
 @dataclass(frozen=True)

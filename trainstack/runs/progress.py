@@ -64,7 +64,9 @@ def progress_of(
     # Long under way and without a pod, it is between a lost one and the next, unless its pods are being refused.
     between = "startTime" in status and not (suspended or pods) and now - began > _REPLACEMENT
     refused = any(map(is_refusal, events))
-    if (between and not refused) or _ran_before(status, conditions, pods, workload, began):
+    # Suspending a job erases its start. Without Kueue's Workload, only events tell that it had pods.
+    evicted = suspended and not workload and any(it.get("reason", "").startswith("SuccessfulCreate") for it in events)
+    if (between and not refused) or evicted or _ran_before(status, conditions, pods, workload, began):
         starts.append(began)
     started = known_start or min(starts, default=None)
 

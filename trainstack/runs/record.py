@@ -65,6 +65,11 @@ class Record(_Summary):
     removal_time: AwareDatetime | None = None
 
     @property
+    def is_claim(self) -> bool:
+        """Whether an update was about to create its job, and is not known to have."""
+        return self.uid is None and not self.archived
+
+    @property
     def queue(self) -> str | None:
         return next((key.removeprefix("queues/") for key in self.uses if key.startswith("queues/")), None)
 
@@ -112,6 +117,11 @@ def _damaged(where: str) -> Failure:
 
 def _compact(data: dict[str, Any]) -> str:
     return json.dumps(data, separators=(",", ":"))
+
+
+def owner_of(directory: str | None) -> str:
+    """The run for which an output directory is named. That identifies it, wherever its volume is mounted."""
+    return (directory or "").rpartition("/")[2]
 
 
 def record_of(run: Run, site: Site) -> Record:

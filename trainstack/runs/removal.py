@@ -33,6 +33,10 @@ def remove(store: Store, run: ObservedRun, removal: Removal | None) -> bool:
         why = "stopped" if latest.removal == "stopped" else removal
         return latest.changed(uid=metadata["uid"], started=started, removal=why, removal_time=now)
 
+    def retracted(latest: Record) -> Record:
+        own = (latest.removal, latest.removal_time) == (removal, now) and not latest.archived
+        return latest.changed(removal=None, removal_time=None) if own else latest
+
     stored = store.change(run.record, run.stored, announced)
     if stored is None or (removal == "withdrawn" and stored.record.started):
         return False
@@ -40,6 +44,7 @@ def remove(store: Store, run: ObservedRun, removal: Removal | None) -> bool:
     try:
         deleted = store.kube.delete(Ref.of(run.job), uid=metadata["uid"], **unchanged)
     except Rejected as error:
+        store.change(stored.record, stored, retracted)
         if error.status != CONFLICT:
             raise
         return False

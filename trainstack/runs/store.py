@@ -61,7 +61,8 @@ def read(config_map: Manifest) -> Stored:
     metadata = config_map["metadata"]
     text = config_map.get("data", {}).get("record", "")
     record = Record.from_json(text, f"ConfigMap {metadata['namespace']}/{metadata['name']}")
-    return Stored(record, metadata["resourceVersion"], moment(metadata["creationTimestamp"]))
+    owners = frozenset(each["uid"] for each in metadata.get("ownerReferences", ()))
+    return Stored(record, metadata["resourceVersion"], moment(metadata["creationTimestamp"]), owners)
 
 
 def owners_of(site: Site, ledger: Ledger | None, index: str | None) -> dict[str, str]:
@@ -100,7 +101,8 @@ class Store:
 
     def save(self, runs: Iterable[ObservedRun]) -> bool:
         """Writes what has changed. False if someone else wrote first; the next observation adds what theirs lacks."""
-        return all(self.kube.each(lambda run: self.write(run.record, run.stored), (r for r in runs if r.unsaved)))
+        due = (run for run in runs if run.unsaved or (run.stored and self.owners.keys() - run.stored.owners))
+        return all(self.kube.each(lambda run: self.write(run.record, run.stored), due))
 
     def change(self, record: Record, stored: Stored | None, edit: Callable[[Record], Record]) -> Stored | None:
         """Applies `edit` to the latest record. None if that has meanwhile become another attempt's."""

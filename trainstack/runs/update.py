@@ -73,7 +73,7 @@ class Update:
         self._owners = owners_of(self.plan.site, ledger, index_uid)
         direct = {run.name for run in _direct(forecast, self.deployed)}
         with _writing():
-            if saved := self._store.save(self.observed.runs.values()):
+            if saved := self._save():
                 self._drop_format_1()
             if saved and not direct and not forecast.awaited:
                 return
@@ -104,6 +104,9 @@ class Update:
     def confirm(self, run: str, uid: str) -> None:
         """From here on, the run's absence means that it is gone."""
         claim = self._claims[run]
+        # For a resource that --target skips, Pulumi answers with what its state has: here, the withdrawn job.
+        if uid in claim.record.earlier_uids:
+            return
         with _writing():
             self._store.change(claim.record, claim, lambda latest: latest.changed(uid=latest.uid or uid))
 
@@ -154,11 +157,16 @@ class Update:
 
     def _look_again(self, removable: set[str]) -> None:
         self.observed = self._observe()
-        self._store.save(self.observed.runs.values())
         final = review(self.plan, self.observed, self.deployed, removable)
+        self.review = final
+        self._save()
         if errors(final.problems):
             raise Refused(errors(final.problems))
-        self.review = final
+
+    def _save(self) -> bool:
+        """All but the records that `claim` will write, at the version that was read."""
+        new = {run.name for run in self.review.decision.submit}
+        return self._store.save(run for name, run in self.observed.runs.items() if name not in new)
 
     def _observe(self) -> Observed:
         return observe(self.kube, self.plan, self.deployed, runs=self.observed.runs)
