@@ -1,4 +1,7 @@
-"""The guarantees of docs/guarantees.md that concern one healthy cluster, with the real engine and controllers."""
+"""The guarantees of docs/guarantees.md that concern one healthy cluster, with the real engine and controllers.
+
+Updates are slow, so a test plays one sequence of them. Each check is a subtest, whose failure does not hide the rest.
+"""
 
 import base64
 import json
@@ -25,7 +28,7 @@ def source_lines(project):
     return {each["urn"]: each["sourcePosition"] for each in resources if "sourcePosition" in each}
 
 
-def test_nothing_unrelated_touches_a_run_and_secrets_stay_secret(project, tmp_path):
+def test_nothing_unrelated_touches_a_run_and_secrets_stay_secret(project, tmp_path, subtests):
     sections = environment(priorities={"high": {"value": 1000}}, secrets={"hf": {"keys": {"token": "hfToken"}}})
     sections["pools"]["spare"] = {"machine": "box", "nodes": 1}
     sections["queues"]["other"] = {"quota": {"spare": {"nodes": 1}}}
@@ -37,7 +40,8 @@ def test_nothing_unrelated_touches_a_run_and_secrets_stay_secret(project, tmp_pa
     write(project, ["bystander"], **NEVER_STARTS)
     write(project, ["careless"], env={"HF_TOKEN": "hf_" + "e5F6" * 9})
     texts = [said(project.pulumi("preview"))]
-    assert "careless/job.yaml" in texts[0] and "e5F6" not in texts[0]
+    with subtests.test("a token in a job file is reported, and not shown"):
+        assert "careless/job.yaml" in texts[0] and "e5F6" not in texts[0]
     project.remove_job("careless")
     texts.append(said(project.up()))
     before, lines = start(project), source_lines(project)
@@ -63,30 +67,39 @@ def test_nothing_unrelated_touches_a_run_and_secrets_stay_secret(project, tmp_pa
     project.env["KUBECONFIG"] = str(tmp_path / "kubeconfig")
     texts.append(said(project.up("--refresh", "--diff")))
 
-    assert identities(project) == before
-    assert {lines[urn] == line for urn, line in source_lines(project).items() if urn in lines} == {True}
-    assert runs(project).keys() == {*SIX, "newcomer"}
-    assert project.kube.get(Ref("scheduling.k8s.io/v1", "PriorityClass", name=f"{project.label}-high"))["value"] == 2000
-    assert not project.kube.get(Ref("kueue.x-k8s.io/v1beta2", "ResourceFlavor", name=f"{project.label}-spare"))
-    (secret,) = (each for each in project.items("v1", "Secret") if each["metadata"]["name"] == "hf")
-    assert base64.b64decode(secret["data"]["token"]).decode() == ROTATED
+    with subtests.test("unrelated changes touch no run"):
+        assert identities(project) == before
+    with subtests.test("no resource's source position moves"):
+        assert {lines[urn] == line for urn, line in source_lines(project).items() if urn in lines} == {True}
+    with subtests.test("the unrelated changes are made"):
+        assert runs(project).keys() == {*SIX, "newcomer"}
+        assert (
+            project.kube.get(Ref("scheduling.k8s.io/v1", "PriorityClass", name=f"{project.label}-high"))["value"]
+            == 2000
+        )
+        assert not project.kube.get(Ref("kueue.x-k8s.io/v1beta2", "ResourceFlavor", name=f"{project.label}-spare"))
+        (secret,) = (each for each in project.items("v1", "Secret") if each["metadata"]["name"] == "hf")
+        assert base64.b64decode(secret["data"]["token"]).decode() == ROTATED
     # A run's finishing is no change either.
     project.finish("newcomer")
-    texts.append(said(project.pulumi("preview", "--refresh", "--expect-no-changes", "--diff")))
+    with subtests.test("a finished run is no change"):
+        texts.append(said(project.pulumi("preview", "--refresh", "--expect-no-changes", "--diff")))
 
     (run,), exported = runs(project)["mpi"], outputs(project)
-    board = f"http://{run}-tb.{project.namespace}.svc:6006"
-    assert exported["mpi"] == {"run": run, "output": f"/data/dev/{run}", "tensorboard": board}
+    with subtests.test("the outputs name the run"):
+        board = f"http://{run}-tb.{project.namespace}.svc:6006"
+        assert exported["mpi"] == {"run": run, "output": f"/data/dev/{run}", "tensorboard": board}
     texts += [
         json.dumps([exported, project.items("v1", "ConfigMap"), project.jobs()]),
         said(project.trainstack("render")),
     ]
     texts += [path.read_text() for path in project.backend.rglob("*") if path.is_file()]
-    for token in (TOKEN, ROTATED):
-        assert not [text for text in texts if token in text or base64.b64encode(token.encode()).decode() in text]
+    with subtests.test("no secret is shown or stored"):
+        for token in (TOKEN, ROTATED):
+            assert not [text for text in texts if token in text or base64.b64encode(token.encode()).decode() in text]
 
 
-def test_what_an_active_run_relies_on_cannot_be_taken_away(project):
+def test_what_an_active_run_relies_on_cannot_be_taken_away(project, subtests):
     sections = environment(priorities={"high": {"value": 1000}}, secrets={"hf": {"keys": {"token": "hfToken"}}})
     sections["queues"]["other"] = {"quota": {"gpu": {"accelerators": 8}}}
     project.write_stack(sections)
@@ -98,23 +111,25 @@ def test_what_an_active_run_relies_on_cannot_be_taken_away(project):
         project.remove_job(name)
 
     project.write_stack({})
-    text = refused(project)
-    for name, (run,) in runs(project).items():
-        for entry in ("gpu", "shared", "high", "hf", *(["team"] * ("queued" in name))):
-            assert f"{entry} is removed, but the active run {run} relies on it" in text
+    with subtests.test("removal is refused"):
+        text = refused(project)
+        for name, (run,) in runs(project).items():
+            for entry in ("gpu", "shared", "high", "hf", *(["team"] * ("queued" in name))):
+                assert f"{entry} is removed, but the active run {run} relies on it" in text
 
     sections["secrets"]["hf"]["keys"] = {"renamed": "hfToken"}
     sections["queues"]["team"]["quota"]["gpu"] = {"accelerators": 4}
     sections["pools"]["gpu"]["taints"] = [{"key": "example.com/drain", "effect": "NoExecute"}]
     sections["priorities"]["high"] = {"existing": True}
     project.write_stack(sections)
-    text = refused(project)
-    for change in ("hf loses its key token", "team is cut to 4 accelerators", "gpu is changed", "high is changed"):
-        assert change in text
+    with subtests.test("a harmful change is refused"):
+        text = refused(project)
+        for change in ("hf loses its key token", "team is cut to 4 accelerators", "gpu is changed", "high is changed"):
+            assert change in text
     assert identities(project) == before
 
 
-def test_an_edit_is_a_new_run_and_stopping_needs_consent(project):
+def test_an_edit_is_a_new_run_and_stopping_needs_consent(project, subtests):
     sections = environment()
     sections["queues"]["full"] = {"quota": {"gpu": {"accelerators": 2}}}
     project.write_stack(sections)
@@ -130,14 +145,17 @@ def test_an_edit_is_a_new_run_and_stopping_needs_consent(project):
     project.write_stack(sections | {"overrides": {name: {"env": {"RATE": "2"}} for name in SIX[4:]}})
     write(project, unstarted, accelerators=0, run=2, **NEVER_STARTS)
     text = said(project.up())
-    assert identities(project) == before
-    for name in SIX:
-        (run,) = first[name]
-        assert re.search(rf"is held: it would stop {run} \(going for \d\w+\)", text)
-        assert f"trainstack stop {run} -s dev" in text
-    assert all(len(runs(project)[name]) == 1 and runs(project)[name] != first[name] for name in unstarted)
-    states = {(each["job"], each["state"], each["current"]) for each in status(project) if each["job"] in SIX}
-    assert states == {(name, *state) for name in SIX for state in (("running", False), ("held", True))}
+    with subtests.test("an edit of a started run is held"):
+        assert identities(project) == before
+        for name in SIX:
+            (run,) = first[name]
+            assert re.search(rf"is held: it would stop {run} \(going for \d\w+\)", text)
+            assert f"trainstack stop {run} -s dev" in text
+    with subtests.test("an edit replaces a run that has not started"):
+        assert all(len(runs(project)[name]) == 1 and runs(project)[name] != first[name] for name in unstarted)
+    with subtests.test("status shows the running run and the held one"):
+        states = {(each["job"], each["state"], each["current"]) for each in status(project) if each["job"] in SIX}
+        assert states == {(name, *state) for name in SIX for state in (("running", False), ("held", True))}
 
     project.write_stack(sections)
     for name in (*SIX, *unstarted):
@@ -145,10 +163,11 @@ def test_an_edit_is_a_new_run_and_stopping_needs_consent(project):
     renamed = [f"new-{name}" for name in SIX[::2]]
     write(project, renamed, files={"train.py": "1"})
     text = said(project.up())
-    assert identities(project) == before
-    assert runs(project).keys() == set(SIX)
-    assert all(f"it would stop {first[name][0]}" in text for name in SIX[::2])
-    assert all(f"the removal of {first[name][0]}" in text for name in SIX[1::2])
+    with subtests.test("a removal or rename is held"):
+        assert identities(project) == before
+        assert runs(project).keys() == set(SIX)
+        assert all(f"it would stop {first[name][0]}" in text for name in SIX[::2])
+        assert all(f"the removal of {first[name][0]}" in text for name in SIX[1::2])
 
     # Consent by `stop`, and no need for any once a run has failed or succeeded.
     for name in renamed:
@@ -162,33 +181,37 @@ def test_an_edit_is_a_new_run_and_stopping_needs_consent(project):
     project.up()
     start(project)
     second = runs(project)
-    assert all(len(second[name]) == 1 and second[name] != first[name] for name in SIX)
+    with subtests.test("a stopped or ended run is replaced"):
+        assert all(len(second[name]) == 1 and second[name] != first[name] for name in SIX)
 
     # Consent in advance.
     project.write_stack(sections | {"policy": {"onEdit": "restart"}})
     write(project, files={"train.py": "1"}, run=3)
     project.write_job("batch", job("batch", resume=first["batch"][0]))
     text = said(project.up())
-    assert all(f"this stops {second[name][0]}" in text for name in SIX)
-    assert all(len(runs(project)[name]) == 1 and runs(project)[name] != second[name] for name in SIX)
+    with subtests.test("onEdit: restart stops the run"):
+        assert all(f"this stops {second[name][0]}" in text for name in SIX)
+        assert all(len(runs(project)[name]) == 1 and runs(project)[name] != second[name] for name in SIX)
 
     history = [each for each in status(project, "--all") if each["job"] in SIX]
-    outcomes = {each["run"]: each["outcome"] for each in history}
-    assert [outcomes[first[name][0]] for name in SIX] == [
-        "stopped",
-        "failed",
-        "failed",
-        "succeeded",
-        "failed",
-        "stopped",
-    ]
-    assert {outcomes[second[name][0]] for name in SIX} == {"stopped"}
-    directories = [each["output"] for each in history]
-    assert len(directories) == 18
-    assert [each for each in set(directories) if directories.count(each) > 1] == [f"/data/dev/{first['batch'][0]}"]
+    with subtests.test("the history has each outcome"):
+        outcomes = {each["run"]: each["outcome"] for each in history}
+        assert [outcomes[first[name][0]] for name in SIX] == [
+            "stopped",
+            "failed",
+            "failed",
+            "succeeded",
+            "failed",
+            "stopped",
+        ]
+        assert {outcomes[second[name][0]] for name in SIX} == {"stopped"}
+    with subtests.test("only a resumed run shares a directory"):
+        directories = [each["output"] for each in history]
+        assert len(directories) == 18
+        assert [each for each in set(directories) if directories.count(each) > 1] == [f"/data/dev/{first['batch'][0]}"]
 
 
-def test_a_run_that_lost_its_pods_has_still_started(project):
+def test_a_run_that_lost_its_pods_has_still_started(project, subtests):
     """No command sees these runs while they have pods, so their records cannot vouch for them."""
     sections = environment(priorities={"high": {"value": 1000}})
     sections["queues"]["team"]["quota"]["gpu"]["accelerators"] = 6
@@ -218,15 +241,14 @@ def test_a_run_that_lost_its_pods_has_still_started(project):
     born = max(datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in project.pods("batch"))
     project.wait_for(lambda: datetime.now(UTC) - born > timedelta(seconds=32))
     for pod in project.pods():
-        path = Ref("v1", "Pod", project.namespace, pod["metadata"]["name"])
+        ref = Ref("v1", "Pod", project.namespace, pod["metadata"]["name"])
+        pod_status = ref._replace(subresource="status")
         disrupted = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByTaintManager"}
-        project.kube.patch(
-            path._replace(subresource="status"), {"status": {"conditions": [*pod["status"]["conditions"], disrupted]}}
-        )
-        project.kube.delete(path)
+        project.kube.patch(pod_status, {"status": {"conditions": [*pod["status"]["conditions"], disrupted]}})
+        project.kube.delete(ref)
         with suppress(Rejected):
             project.kube.patch(
-                path._replace(subresource="status"),
+                pod_status,
                 {"metadata": {"uid": pod["metadata"]["uid"]}, "status": {"phase": "Failed"}},
             )
     project.wait_for(
@@ -235,13 +257,15 @@ def test_a_run_that_lost_its_pods_has_still_started(project):
 
     write(project, run=2)
     text = said(project.up())
-    assert project.uids() == before
-    assert all(f"it would stop {run}" in text for run in before)
-    waiting = {each["job"]: each["reason"]["code"] for each in status(project) if not each["current"]}
-    assert waiting == {name: "preempted" if name in queued else "no-node" for name in SIX}
+    with subtests.test("the edit is held"):
+        assert project.uids() == before
+        assert all(f"it would stop {run}" in text for run in before)
+    with subtests.test("status says why each waits"):
+        waiting = {each["job"]: each["reason"]["code"] for each in status(project) if not each["current"]}
+        assert waiting == {name: "preempted" if name in queued else "no-node" for name in SIX}
 
 
-def test_a_run_is_submitted_at_most_once(project, tmp_path):
+def test_a_run_is_submitted_at_most_once(project, tmp_path, subtests):
     deleted = [f"deleted-{name}" for name in SIX]
     project.write_stack(environment())
     write(project, keep="0s", files={"train.py": "1"})
@@ -260,12 +284,15 @@ def test_a_run_is_submitted_at_most_once(project, tmp_path):
         project.kube.delete(Ref("batch/v1", "Job", project.namespace, launcher["metadata"]["name"]))
 
     project.pulumi("refresh", "--yes", "--skip-preview")
-    assert not project.items("batch/v1", "Job")
+    with subtests.test("a refresh creates nothing"):
+        assert not project.items("batch/v1", "Job")
     text = said(project.pulumi("up", "--yes"))
-    assert not project.jobs()
-    assert all(f"{submitted[name][0]} succeeded and is gone" in text for name in SIX)
-    assert all(f"{submitted[name][0]} was deleted before its outcome was seen" in text for name in deleted)
-    assert "to train again, set `run: 2`" in text
+    with subtests.test("a run that is gone is not submitted again"):
+        assert not project.jobs()
+    with subtests.test("the update says what became of each"):
+        assert all(f"{submitted[name][0]} succeeded and is gone" in text for name in SIX)
+        assert all(f"{submitted[name][0]} was deleted before its outcome was seen" in text for name in deleted)
+        assert "to train again, set `run: 2`" in text
 
     # Events last an hour. From here on the records alone must do, in another checkout.
     project.kube.delete(Ref("v1", "Event", project.namespace))
@@ -276,12 +303,14 @@ def test_a_run_is_submitted_at_most_once(project, tmp_path):
     (tmp_path / "jobs").rename(project.directory / "jobs")
     write(project, ["deleted-mpi"], run=2)
     project.up("--refresh")
-    assert runs(project).keys() == {"deleted-mpi"}
-    gone = {each["job"]: each["outcome"] for each in status(project) if each["state"] == "gone"}
-    assert gone == dict.fromkeys(SIX, "succeeded") | {name: None for name in deleted if name != "deleted-mpi"}
+    with subtests.test("the records suffice in another checkout"):
+        assert runs(project).keys() == {"deleted-mpi"}
+    with subtests.test("status keeps each outcome"):
+        gone = {each["job"]: each["outcome"] for each in status(project) if each["state"] == "gone"}
+        assert gone == dict.fromkeys(SIX, "succeeded") | {name: None for name in deleted if name != "deleted-mpi"}
 
 
-def test_a_job_waits_for_those_that_it_comes_after(project):
+def test_a_job_waits_for_those_that_it_comes_after(project, subtests):
     project.write_stack(environment())
     write(project, keep="0s")
     write(project, ["doomed"])
@@ -291,8 +320,9 @@ def test_a_job_waits_for_those_that_it_comes_after(project):
     write(project, ["last"], after=SIX)
     text = said(project.up())
     start(project)
-    assert runs(project).keys() == {*SIX, "doomed"}
-    assert all(f"is held until {runs(project)[name][0]} has succeeded" in text for name in SIX)
+    with subtests.test("followers are held"):
+        assert runs(project).keys() == {*SIX, "doomed"}
+        assert all(f"is held until {runs(project)[name][0]} has succeeded" in text for name in SIX)
 
     project.finish("doomed", fail=True)
     for name in SIX[1:]:
@@ -300,22 +330,25 @@ def test_a_job_waits_for_those_that_it_comes_after(project):
     project.kube.delete(Ref("v1", "Event", project.namespace))
     text = said(project.up())
     # Only now that their outcome is on record does `keep` remove them.
-    assert runs(project).keys() == {"batch", "doomed", *(f"then-{name}" for name in SIX[1:])}
-    assert f"but {runs(project)['doomed'][0]} failed" in text
+    with subtests.test("only a success releases a follower"):
+        assert runs(project).keys() == {"batch", "doomed", *(f"then-{name}" for name in SIX[1:])}
+        assert f"but {runs(project)['doomed'][0]} failed" in text
     followers = start(project, [f"then-{name}" for name in SIX[1:]])
 
     project.finish("batch")
     project.up()
-    assert runs(project).keys() == {"doomed", "last", *(f"then-{name}" for name in SIX)}
-    assert identities(project, [f"then-{name}" for name in SIX[1:]]) == followers
+    with subtests.test("a job waits for all that it names"):
+        assert runs(project).keys() == {"doomed", "last", *(f"then-{name}" for name in SIX)}
+        assert identities(project, [f"then-{name}" for name in SIX[1:]]) == followers
 
     write(project, ["batch"], after=["last"])
     write(project, ["never"], after=["domed"])
-    text = refused(project)
-    assert "cycle" in text and "did you mean doomed?" in text
+    with subtests.test("a cycle and an unknown name are refused"):
+        text = refused(project)
+        assert "cycle" in text and "did you mean doomed?" in text
 
 
-def test_data_outlives_the_stack(project):
+def test_data_outlives_the_stack(project, subtests):
     def claims():
         found = project.items("v1", "PersistentVolumeClaim")
         return {
@@ -341,30 +374,35 @@ def test_data_outlives_the_stack(project):
     before, stored = claims(), volumes()
 
     project.write_stack(sections | {"volumes": sections["volumes"] | {"scratch": {"kind": "claim", "existing": True}}})
-    assert "claim scratch was deployed as disposable" in refused(project)
+    with subtests.test("a disposable claim cannot become an existing one"):
+        assert "claim scratch was deployed as disposable" in refused(project)
 
     del sections["volumes"]["removed"], sections["volumes"]["old"]
     sections["volumes"]["new"] = claim | {"claimName": "old"}
     project.write_stack(sections)
     project.up()
-    assert claims() == before
+    with subtests.test("removing or renaming a volume keeps its claim"):
+        assert claims() == before
 
     project.destroy()
     del before["scratch"], stored["scratch"]
-    assert claims() == before
-    assert not project.jobs()
-    project.wait_for(
-        lambda: not project.items("v1", "ConfigMap", labelSelector="trainstack/stack"), "the records to go"
-    )
+    with subtests.test("destroy keeps all but disposable claims"):
+        assert claims() == before
+    with subtests.test("destroy removes the runs and their records"):
+        assert not project.jobs()
+        project.wait_for(
+            lambda: not project.items("v1", "ConfigMap", labelSelector="trainstack/stack"), "the records to go"
+        )
 
     project.wait_for(lambda: not project.pods(), "the destroyed runs' pods to go")
     project.up()
-    assert not set(start(project).values()) & set(first.values())
-    assert claims().items() > before.items()
-    assert volumes().items() >= stored.items()
+    with subtests.test("a new deployment adopts the data"):
+        assert not set(start(project).values()) & set(first.values())
+        assert claims().items() > before.items()
+        assert volumes().items() >= stored.items()
 
 
-def test_a_disposable_namespace_is_deleted_only_on_purpose(project):
+def test_a_disposable_namespace_is_deleted_only_on_purpose(project, subtests):
     def deploy(**namespace):
         volumes = {"shared": environment()["volumes"]["shared"] | {"disposable": namespace.get("disposable", False)}}
         project.write_stack(
@@ -377,28 +415,34 @@ def test_a_disposable_namespace_is_deleted_only_on_purpose(project):
     before = start(project)
 
     deploy(existing=True)
-    assert "was deployed as disposable, so this would delete it" in refused(project)
+    with subtests.test("marking it as existing is refused"):
+        assert "was deployed as disposable, so this would delete it" in refused(project)
     deploy(name=f"{project.namespace}-new")
-    assert f"is deployed in namespace {project.namespace}" in refused(project)
-    assert "is deployed in namespace" in said(project.pulumi("preview", check=False))
-    assert not project.kube.get(Ref("v1", "Namespace", name=f"{project.namespace}-new"))
+    with subtests.test("moving to another namespace is refused"):
+        assert f"is deployed in namespace {project.namespace}" in refused(project)
+        assert "is deployed in namespace" in said(project.pulumi("preview", check=False))
+        assert not project.kube.get(Ref("v1", "Namespace", name=f"{project.namespace}-new"))
     deploy()
     project.up()
     deploy(existing=True)
     project.up()
-    assert identities(project) == before
+    with subtests.test("it is released in two updates"):
+        assert identities(project) == before
 
     # Losing the ledger loses no record.
     project.kube.delete(Ref("v1", "ConfigMap", project.namespace, f"{project.label}-ledger"))
-    assert "run `pulumi refresh` first" in refused(project)
+    with subtests.test("a deleted ledger needs a refresh"):
+        assert "run `pulumi refresh` first" in refused(project)
     project.pulumi("refresh", "--yes", "--skip-preview")
     project.up()
-    assert identities(project) == before
+    with subtests.test("the refresh and update touch no run"):
+        assert identities(project) == before
 
-    path, hold = Ref("v1", "Namespace", name=project.namespace), {"metadata": {"finalizers": ["example.com/test"]}}
-    project.kube.patch(path, hold)
-    project.kube.delete(path)
+    namespace, hold = Ref("v1", "Namespace", name=project.namespace), {"metadata": {"finalizers": ["example.com/test"]}}
+    project.kube.patch(namespace, hold)
+    project.kube.delete(namespace)
     try:
-        assert f"namespace {project.namespace} is being deleted" in refused(project)
+        with subtests.test("a terminating namespace is refused"):
+            assert f"namespace {project.namespace} is being deleted" in refused(project)
     finally:
-        project.kube.patch(path, {"metadata": {"finalizers": None}})
+        project.kube.patch(namespace, {"metadata": {"finalizers": None}})
