@@ -164,7 +164,7 @@ def _line(it: "Difference") -> str:
     if it.before is None or it.after is None:
         return f"+ {it.place}: {_shown(it.after)}" if it.before is None else f"- {it.place}: {_shown(it.before)}"
     before, after = _shown(it.before, None), _shown(it.after, None)
-    # Of two long values, show where they part.
+    # Of two long values, show where they first differ.
     same = next((index for index, pair in enumerate(zip(before, after, strict=False)) if len(set(pair)) > 1), 0)
     before, after = (f"...{text[same - 20 :]}" if same > 40 else text for text in (before, after))
     return f"~ {it.place}: {_shown(before)} -> {_shown(after)}"

@@ -31,7 +31,7 @@ def logs(
     stack: StackOption = None,
     cwd: CwdOption = Path(),
 ) -> None:
-    """Print a run's output. Where several pods speak, each line starts with its pod.
+    """Print a run's output. With several pods, each line starts with its pod.
 
     Example: trainstack logs bart-squad -f --rank 0
     """
@@ -61,18 +61,18 @@ def logs(
         except BrokenPipeError:
             closed.set()
 
-    def is_due(source: "Source") -> bool:
-        """A connection also ends when the API server restarts, or a proxy finds it idle."""
+    def needs_reader(source: "Source") -> bool:
+        """Whether to connect or reconnect. A stream also ends on an API server restart or a proxy's idle timeout."""
         if source not in readers or readers[source].is_alive():
             return source not in readers
         failure = failures.get(source)
-        passing = isinstance(failure, Unreachable) or (isinstance(failure, Rejected) and failure.status >= 500)
-        return passing if failure else source in unfinished
+        transient = isinstance(failure, Unreachable) or (isinstance(failure, Rejected) and failure.status >= 500)
+        return transient if failure else source in unfinished
 
     said = None
     unfinished: set[Source] = set()  # those whose container was running when they were last connected to
     for observed in watch:
-        runs = _speaking(named(standings(plan, observed), job))
+        runs = _runs_with_logs(named(standings(plan, observed), job))
         found = [
             source
             for each in runs
@@ -81,7 +81,7 @@ def logs(
         ]
         if follow and len(found) > _MOST_FOLLOWED:
             raise Failure(f"{job} has {len(found)} pods to follow", "name one run, or one pod with --rank")
-        for source in filter(is_due, found):
+        for source in filter(needs_reader, found):
             run = observed.runs[source.run]
             (unfinished.add if is_running(run, source) else unfinished.discard)(source)
             ranked = rank is None and source.rank is not None and run.completions > 1
@@ -93,7 +93,7 @@ def logs(
         simulated = failures and plan.site.platform == "local"
         if not follow or simulated or closed.is_set() or not any(each.active for each in runs):
             break
-        if not found and (why := _silence(runs[0]).message) != said:
+        if not found and (why := _no_output(runs[0]).message) != said:
             print(said := why, file=sys.stderr)
     if closed.is_set():
         # Typer ends quietly on this, as after `| head`.
@@ -101,20 +101,20 @@ def logs(
     for reader in readers.values():
         reader.join()
     if not readers:
-        raise _silence(runs[0])
+        raise _no_output(runs[0])
     if failures:
         lines = (f"cannot read {it.container} of pod {it.pod}: {failure.message}" for it, failure in failures.items())
         local = "the embedded cluster executes no containers, so its pods have no logs"
         raise Failure("\n".join(lines), local if plan.site.platform == "local" else "")
 
 
-def _speaking(shown: Sequence["Standing"]) -> list["Standing"]:
+def _runs_with_logs(shown: Sequence["Standing"]) -> list["Standing"]:
     """The current runs, or while those are held, the ones that are in the cluster."""
     present = [each for each in shown if each.state not in ("new", "held", "gone")]
     return [each for each in present if each.current] or present or list(shown[-1:])
 
 
-def _silence(run: "Standing") -> Failure:
+def _no_output(run: "Standing") -> Failure:
     if run.active or run.state in ("new", "held"):
         why = f": {run.reason.message}" if run.reason else ""
         return Failure(

@@ -41,7 +41,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def write_outputs(file: Path | None, outputs: dict[str, Any]) -> None:
-    """As JSON, which has no line break with which a value could set another output."""
+    """As one line of JSON each, so that a value cannot inject another GitHub Actions output."""
     if file is not None:
         with file.open("a", encoding="utf-8") as stream:
             stream.writelines(f"{name}={json.dumps(value)}\n" for name, value in outputs.items())

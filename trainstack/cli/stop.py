@@ -37,7 +37,7 @@ def stop(
     if chosen and not yes:
         print(*(going(observed.runs[run], observed) for run in chosen), sep="\n")
         _ask(f"Stop {counted(len(chosen), 'run')} of stack {site.stack}, in context {kube.context}?")
-        # One may have finished while the question stood.
+        # A run may have finished while the prompt was open.
         observed = watch.look()
     stopping = {name: run for name in chosen if (run := observed.runs.get(name)) and run.active}
     if not stopping:
@@ -46,7 +46,7 @@ def stop(
         return
     store = Store.of(kube, site, observed)
     try:
-        # Queued runs first, or they would be admitted on the quota of the others.
+        # Queued runs first, or Kueue would admit them on the quota that the others release.
         for run in sorted(stopping.values(), key=lambda run: run.phase != "queued"):
             stopped = removal.remove(store, run, "stopped")
             print(f"Stopped {run.name}." if stopped else f"{run.name} had gone already.", flush=True)

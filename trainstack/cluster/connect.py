@@ -15,7 +15,7 @@ def context_of(site: Site) -> str:
 
 
 def connect(site: Site) -> Kube:
-    """A connection to the stack's cluster, which is checked to be the pinned one."""
+    """Connects to the stack's cluster and, if the stack pins a cluster id, verifies it."""
     kube = Kube(context_of(site))
     if pinned := site.environment.cluster.id:
         try:

@@ -1,4 +1,4 @@
-"""The operators' CRDs, which are applied past Pulumi.
+"""The operators' CRDs, which are applied directly and not as Pulumi resources.
 
 As resources they would make its state 17 MB, rewritten at every step of every update. They gain nothing from being
 there either, since they are never deleted: that would delete everyone's jobs.
@@ -32,7 +32,7 @@ def is_foreign(kube: Kube, operator: OperatorName) -> bool:
     try:
         releases = _releases(kube)
     except Rejected:
-        # Whoever may not even read it did not install it.
+        # A user who may not list CRDs cannot have installed this one.
         return served
     foreign = name in releases and releases[name] is None
     if foreign and not served:
@@ -42,7 +42,7 @@ def is_foreign(kube: Kube, operator: OperatorName) -> bool:
 
 
 def outdated(kube: Kube, operator: OperatorName, crds: list[Manifest]) -> list[Manifest]:
-    """Those that the cluster lacks, or has from another release."""
+    """The CRDs that the cluster lacks, or has from another release."""
     try:
         releases = _releases(kube)
     except Rejected as error:
@@ -56,7 +56,7 @@ def install(kube: Kube, operator: OperatorName, crds: list[Manifest]) -> None:
         metadata = {key: value for key, value in crd["metadata"].items() if value is not None}
         metadata["annotations"] = metadata.get("annotations", {}) | {names.RELEASE: digest(crd)}
         try:
-            # Unforced, so that what someone else has set is refused rather than overwritten.
+            # Without force, fields that another field manager owns cause a conflict and are not overwritten.
             kube.apply(crd | {"metadata": metadata}, force="false")
         except Rejected as error:
             raise Failure(f"cannot install the CRD {metadata['name']}: {error.message}", _fix(operator)) from error

@@ -31,7 +31,7 @@ class Drifted:
 def find_drift(plan: Plan, pulumi_stack: str) -> Drifted:
     kube = connect(plan.site)
     steps = preview_steps(plan.stack.directory, pulumi_stack, refresh=True)
-    # Afterwards, so that a run that ends meanwhile counts as ended.
+    # Observe after the refresh, so that a run that ends during it counts as ended.
     return Drifted(plan.stack.name, drift_in(steps, observe(kube, plan)))
 
 
@@ -42,7 +42,7 @@ def drift_in(steps: Sequence[Step], observed: Observed) -> list[Drift]:
             continue
         part = "" if owner(step) == (step.kind, step.name) else " ".join(owner(step))
         if type_in(step.parent).startswith("trainstack:jobs:"):
-            # A companion has its run's name, or that and one more word.
+            # A run's ConfigMap and Services have its name, with at most one suffix.
             seen = observed.runs.get(step.name) or observed.runs.get(step.name.rpartition("-")[0])
             # Kueue rewrites a job's placement when it admits it.
             queued = step.kind.endswith("Job") and names.QUEUE in step.old["metadata"].get("labels", {})

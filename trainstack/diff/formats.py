@@ -30,7 +30,7 @@ def as_text(report: Report, raw: bool = False) -> str:
     def table(shown: Table) -> str:
         header = tuple(plain(cell) if "`" in cell else cell.upper() for cell in shown.header)
         rows = [header, *(tuple(map(plain, row[1:])) for row in shown.rows)]
-        # The explanation is the longest cell, so it goes last, where it pushes no other aside.
+        # The explanation is the longest cell, so it goes last to keep the columns aligned.
         rows = [(*row[:2], *row[3:], row[2]) if len(row) == 5 else row for row in rows]
         return "\n".join(aligned(rows))
 
@@ -89,21 +89,21 @@ def _wrapped(text: str) -> str:
     return "\n".join(textwrap.fill(line, _WIDTH, subsequent_indent="    ", break_on_hyphens=False) for line in lines)
 
 
-def _defused(text: str) -> str:
-    # The comment is found again by an HTML comment in its source, which another stack's must not seem to have.
+def _escape_html_comments(text: str) -> str:
+    # An HTML comment marks each stack's GitHub comment, so users' text must not be able to imitate one.
     return text.replace("<!--", "<! --")
 
 
 def _inline(text: str) -> str:
     def span(match: re.Match[str]) -> str:
-        # A bar ends a table's cell even inside a code span.
+        # A pipe ends a table's cell even inside a code span.
         inner = match[1].replace("|", "¦")
         return f"`{inner if len(inner) <= _SPAN_LENGTH else inner[: _SPAN_LENGTH - 1] + '…'}`"
 
-    return _defused(_SPAN.sub(span, text))
+    return _escape_html_comments(_SPAN.sub(span, text))
 
 
-def _fitting(lines: Sequence[str], room: int) -> list[str]:
+def _within_limit(lines: Sequence[str], room: int) -> list[str]:
     kept = []
     for line in lines:
         room -= len(line.encode()) + 3
@@ -117,8 +117,10 @@ def _fenced(text: str, room: int, language: str = "text") -> str:
     if not text:
         return ""
     lines = text.rstrip("\n").split("\n")
-    # No line is left that could close the fence.
-    kept = _fitting([_defused(printable(line[:300])).replace("```", "'''") for line in lines[:room]], room)
+    # Keep the text from closing the code fence.
+    kept = _within_limit(
+        [_escape_html_comments(printable(line[:300])).replace("```", "'''") for line in lines[:room]], room
+    )
     if len(kept) < len(lines):
         kept.append(f"... cut short; `trainstack diff{' --raw' if language == 'diff' else ''}` prints it all")
     return "\n".join((f"```{language}", *kept, "```"))
@@ -146,7 +148,7 @@ def _table(table: Table) -> Iterator[str]:
         line(["--:" if name == "Per hour" else ":--" for name in table.header]),
     ]
     rows = [line([*map(unbroken, (f"{icon} {label}", *cells))]) for icon, label, *cells in table.rows]
-    kept = _fitting(rows, 16_000)
+    kept = _within_limit(rows, 16_000)
     if kept:
         yield "\n".join((*head, *kept[:_ROWS_SHOWN]))
     if rows[_ROWS_SHOWN:] or len(kept) < len(rows):

@@ -15,14 +15,14 @@ from trainstack.spec.redact import HIDDEN, variable
 
 Form = dict[str, Any]
 
-# Keys whose values are worth a reviewer's glance, and cannot hold a token.
+# Keys whose values are shown: they matter to a reviewer and cannot hold a token.
 _SHOWN = frozenset(
     ("image", "pool", "nodes", "accelerators", "processes", "cpu", "memory", "run", "kind", "queue", "priority")
 )
 
 
 class Earlier:
-    """The runs that came before, oldest first. `forms` has what their authors wrote, where that is still known."""
+    """Earlier runs, oldest first. `forms` has their job files' keys, where those are still known."""
 
     def __init__(self, records: Iterable[Record], forms: dict[str, Form]) -> None:
         self._forms = forms
@@ -31,7 +31,7 @@ class Earlier:
             self._of_job[record.job].append(record)
 
     def why(self, runs: Sequence[Run]) -> tuple[tuple[str, ...], str]:
-        """The keys and files that make these runs of one job new, and that in words."""
+        """The keys and files whose change made these runs of one job new, and a sentence that says so."""
         run, records = runs[0], self._of_job[runs[0].job.name]
         if not records:
             return (), "new job" + (f", a sweep over {some(map(code, run.point))}" if run.point else "")

@@ -1,4 +1,4 @@
-"""A summary from the cluster and a real preview: the decision tells what happens to runs, Pulumi's steps the rest."""
+"""A summary from the cluster and a real preview: runs come from the decision, all else from Pulumi's steps."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,7 @@ def preview(plan: Plan, pulumi_stack: str) -> Summary:
     observed = observe(connect(plan.site), plan, history=plan.stack.jobs)
     summary = of_runs(plan, observed)
     if errors(summary.problems):
-        return summary  # the program would only refuse with the same
+        return summary  # a preview would fail with the same errors
     try:
         steps = preview_steps(plan.stack.directory, pulumi_stack)
     except Failure as failure:
@@ -113,7 +113,7 @@ def with_steps(summary: Summary, plan: Plan, observed: Observed, steps: Sequence
             if step.kind in _HOLDS_DATA:
                 dangers.append(f"Deletes {_HOLDS_DATA[step.kind]} {code(owner(step)[1])} and the data in it.")
             elif _is_of_run(step) and step.kind.endswith("Job") and step.name in active:
-                # The project's program is not the stock one, or the run has moved on since it was observed.
+                # The project has a custom program, or the run changed state after it was observed.
                 dangers.append(f"Stops {_state(observed.runs[step.name], observed)}.")
     parts = list(_part_changes(plan, steps))
     # Runs come last, since they are long and may be cut off.

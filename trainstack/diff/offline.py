@@ -108,7 +108,7 @@ def _job_changes(old: Plan, new: Plan, before: dict[str, Record], after: dict[st
 
 
 def environment_parts(plan: Plan) -> Parts:
-    """All but the jobs, with the plugins and operators that follow from the rest."""
+    """The stack's entries other than jobs, including the plugins and operators derived from them."""
     environment = plan.stack.environment
     written = _keys(environment)
     parts = {

@@ -1,4 +1,4 @@
-"""What a diff finds. In its sentences, whatever a user wrote stands between backticks, put there by `code`."""
+"""What a diff finds. Users' text in its sentences is always quoted in backticks, by `code`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,18 +13,18 @@ PartAction = Literal["delete", "replace", "release", "update", "create"]
 
 
 def printable(text: str) -> str:
-    """Without what would move a terminal's cursor, reverse the text or end its line."""
+    """Escapes control characters, bidirectional overrides and line breaks."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def code(value: object) -> str:
-    """One line that cannot end its own quoting."""
+    """The text as a one-line code span that it cannot break out of."""
     return "`" + (printable(str(value)).replace("`", "'").strip() or '""') + "`"
 
 
 @dataclass(frozen=True)
 class Load:
-    """What some runs take together."""
+    """The total hardware and cost of some runs."""
 
     runs: int = 0
     accelerators: int = 0

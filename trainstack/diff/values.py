@@ -1,4 +1,4 @@
-"""Telling how two values differ: as a few phrases, and as a unified diff. Both show only what `redacted` leaves."""
+"""How two values differ, as a few phrases or as a unified diff. Both show redacted values only."""
 
 import difflib
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ def phrases(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
 
 
 def unified(title: str, old: dict[str, Any] | None, new: dict[str, Any] | None) -> str:
-    """What is removed gets its title alone."""
+    """A removed object is shown by its title only."""
     if new is None:
         return f"- {title}\n"
     if old is None:

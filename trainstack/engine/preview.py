@@ -12,8 +12,8 @@ from pulumi import automation
 from trainstack.messages.problems import Failure
 
 _COLOUR = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
-# The two halves of a replacement, which is also reported whole.
-_HALVES = ("create-replacement", "delete-replaced")
+# Pulumi reports a replacement as `replace` and also as these two steps.
+_REPLACEMENT_STEPS = ("create-replacement", "delete-replaced")
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Step:
     old: dict[str, Any] | None  # its inputs; a component's outputs
     new: dict[str, Any] | None
     retained: bool
-    paths: tuple[str, ...] = ()  # that differ, also where `old` and `new` are masked
+    paths: tuple[str, ...] = ()  # the changed properties, including masked ones
 
     @property
     def name(self) -> str:
@@ -50,7 +50,7 @@ def type_in(urn: str) -> str:
 
 class _Workspace(automation.LocalWorkspace):
     def select_stack(self, stack_name: str) -> None:
-        """Every command names its stack. Selecting it would send the user's next plain `pulumi up` there."""
+        """Disabled, or the user's next `pulumi up` would go to this stack. Every command passes --stack."""
 
 
 def preview_steps(directory: Path, stack: str, *, refresh: bool = False) -> list[Step]:
@@ -73,7 +73,7 @@ def preview_steps(directory: Path, stack: str, *, refresh: bool = False) -> list
         raise Failure(f"Pulumi's preview failed: {_reason(events, error)}") from error
     reports = (event.res_outputs_event if refresh else event.resource_pre_event for event in events)
     found = (_step(report.metadata) for report in reports if report)
-    return [step for step in found if step.op not in _HALVES]
+    return [step for step in found if step.op not in _REPLACEMENT_STEPS]
 
 
 def _step(metadata: automation.StepEventMetadata) -> Step:
@@ -93,7 +93,7 @@ def _public(properties: Any) -> dict[str, Any]:
 
 
 def _reason(events: list[automation.EngineEvent], error: automation.CommandError) -> str:
-    """Never its standard output, which may show the objects."""
+    """The error diagnostics, or else stderr. Never stdout, which may show secret values."""
     diagnostics = (event.diagnostic_event for event in events if event.diagnostic_event)
     said = [_COLOUR.sub("", found.message).strip() for found in diagnostics if found.severity == "error"]
     lines = [text for text in dict.fromkeys(said) if text != "preview failed"]

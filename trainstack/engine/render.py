@@ -50,7 +50,7 @@ def to_yaml(objects: list[dict[str, Any]]) -> str:
         )
 
     Dumper.add_representer(str, text)
-    # Sorted, but for what says which object this is.
+    # apiVersion, kind and metadata come first; the other keys stay sorted.
     ordered = [{key: obj[key] for key in ("apiVersion", "kind", "metadata")} | obj for obj in objects]
     return str(
         yaml.dump_all(ordered, Dumper=Dumper, sort_keys=False, allow_unicode=True, explicit_start=True, width=120)
@@ -84,7 +84,7 @@ def _run_program(stack: str) -> list[Resource]:
 
     class Recorder(pulumi.runtime.Mocks):
         def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str, dict[str, Any]]:
-            # A program's own resources may be no single object, as a Helm release, or leave their names to Pulumi.
+            # A user's resource may not be one object (a Helm release), or may rely on Pulumi's auto-naming.
             obj = _plain(args.inputs) if args.typ.startswith("kubernetes:") and "kind" in args.inputs else None
             metadata = obj.setdefault("metadata", {}) if obj else {}
             name = metadata.setdefault("name", args.name)
@@ -107,7 +107,7 @@ def _run_program(stack: str) -> list[Resource]:
     pulumi.runtime.set_all_config(config | dict.fromkeys(secrets, MASK), secrets)
     sys.path.insert(0, str(project.directory))
     _sync_await(run_pulumi_func(program))
-    # What waits for an Output is constructed whenever that arrives.
+    # Resources that are created inside `apply` come in no fixed order, so they are sorted.
     return [found[key] for key in (*direct, *sorted(order.keys() - direct)) if key in found]
 
 

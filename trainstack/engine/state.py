@@ -18,10 +18,10 @@ _TRUE = ("1", "true")
 def read_state() -> Deployed:
     """Call it before any resource is declared that could change the state."""
     organization, project, stack = pulumi.get_organization(), pulumi.get_project(), pulumi.get_stack()
-    # Asked for the resources of a stack that was never saved, the engine crashes. An update saves before it answers,
-    # unless it has been told to save only at its end.
+    # readStackResourceOutputs crashes the engine if the stack has no checkpoint. An update writes one first,
+    # unless PULUMI_SKIP_CHECKPOINTS is set.
     saved = not pulumi.runtime.is_dry_run() and os.environ.get("PULUMI_SKIP_CHECKPOINTS", "").lower() not in _TRUE
-    # A backend with the layout of before Pulumi 3.61 takes only the bare name.
+    # A backend with the legacy layout (before Pulumi 3.61) accepts only the bare stack name.
     for name in (f"{organization}/{project}/{stack}", stack):
         try:
             if not saved and not _ask_engine("readStackOutputs", name=name):

@@ -62,7 +62,7 @@ class LocalCluster:
             try:
                 self._start(wanted)
             except BaseException:
-                # Half a cluster would pass for a whole one next time.
+                # Otherwise the next `up` would take a half-started cluster for a running one.
                 self.daemons.stop(*self.daemons.pids())
                 raise
 
@@ -86,7 +86,7 @@ class LocalCluster:
 
     def env(self) -> dict[str, str]:
         """The variables that point `pulumi` and `kubectl` at this cluster, and away from the user's own settings."""
-        # trainstack's own directory comes last, so that its Python hides nobody's.
+        # trainstack's own directory comes last, so that its Python does not shadow the user's.
         path = [str(self.home / "bin"), *os.get_exec_path(), str(Path(sys.executable).parent)]
         return {
             "PATH": os.pathsep.join(dict.fromkeys(path)),

@@ -39,7 +39,7 @@ def servers(locate: Locate, port: int) -> list[Daemon]:
         f"--initial-advertise-peer-urls={_PEERS}",
         f"--initial-cluster=default={_PEERS}",
         "--enable-grpc-gateway=false",
-        # A lone member waits out one election before it serves.
+        # A single etcd member waits one election timeout before it serves.
         "--heartbeat-interval=20",
         "--election-timeout=100",
     ]
@@ -75,7 +75,7 @@ def controllers(locate: Locate) -> list[Daemon]:
         "--controllers=*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller",
         f"--root-ca-file={CERTIFICATES}/apiserver.crt",
         "--flex-volume-plugin-dir=volume-plugins",
-        # A claim that is seen before its volume waits for the next round.
+        # A claim that is created before its volume binds only at the next resync.
         "--pvclaimbinder-sync-period=1s",
     ]
     kwok = [

@@ -30,7 +30,7 @@ def free_port() -> int:
 
 
 def _identity(pid: int) -> str | None:
-    """What tells a live process from a later one with the same id, also across a reboot."""
+    """PID, start time and boot id, which guard against PID reuse. None if the process has ended."""
     try:
         state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
         # A process's first thread turns zombie while the others still hold its files and sockets.
@@ -59,11 +59,11 @@ class Daemons:
         for folder in ("run", "logs"):
             (self.home / folder).mkdir(exist_ok=True)
         with self.log(daemon.name).open("w") as log:
-            # The shell becomes the program only after the record exists, so no crash leaves one unrecorded.
+            # The shell execs the program only once the PID file exists, so a crash leaves no untracked process.
             child = subprocess.Popen(
                 ["/bin/sh", "-c", 'read -r _ && exec "$@"', "sh", *daemon.command],
                 cwd=self.home,
-                # Not the user's: proxies, ETCD_* and ~/.kwok would all change how these programs behave.
+                # Not the user's environment: proxies, ETCD_* and ~/.kwok would all change how these programs behave.
                 env={"HOME": str(self.home), **daemon.env},
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -77,7 +77,7 @@ class Daemons:
         self._children[daemon.name] = child
 
     def stop(self, *names: str) -> None:
-        """Kills them: etcd has synced every write, the rest keep no state, and a polite API server takes a minute."""
+        """By SIGKILL: etcd syncs every write, the rest keep no state, and a graceful shutdown takes a minute."""
         for name, pid in self.pids().items():
             if name in names:
                 with suppress(ProcessLookupError):

@@ -1,4 +1,4 @@
-"""Where the embedded cluster keeps things, and how two commands keep out of each other's way."""
+"""Where the embedded cluster keeps things, and the lock that serialises commands."""
 
 import fcntl
 import os
@@ -41,7 +41,7 @@ def locked(directory: Path, override: str) -> Iterator[None]:
 
 
 def replace(path: Path, text: str) -> None:
-    """Writes a private file so that a reader sees all of the old text or all of the new."""
+    """Writes a private file atomically."""
     draft = path.with_name(f"{path.name}.new")
     draft.touch(mode=0o600)
     draft.write_text(text)

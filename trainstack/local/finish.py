@@ -1,4 +1,4 @@
-"""Ending a simulated run now. Only its pods are ended; the real controllers draw the conclusion."""
+"""Ending a simulated run now. Only its pods are ended; the real controllers then mark the job as finished."""
 
 from datetime import UTC, datetime
 
@@ -49,7 +49,7 @@ def finish(kube: Kube, namespace: str, stack: str, name: str, *, fail: bool = Fa
 
 
 def _end(kube: Kube, jobs: list[Manifest], fail: bool) -> dict[str, str]:
-    """All together, since one may be waiting for the room that another has."""
+    """Ends them in one loop, since one may be waiting for the capacity that another holds."""
     outcomes, progressed = {}, 0.0
     for now in polls():
         for job in list(jobs):

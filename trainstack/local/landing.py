@@ -16,7 +16,7 @@ class Landing:
     run: str
     kind: str
     state: str  # queued, pending, running, succeeded or failed
-    pods: int  # how many it has when whole
+    pods: int  # how many it should have
     bound: int
     nodes: tuple[str, ...]
 

@@ -25,7 +25,7 @@ _PLATFORM_KINDS = ("ServiceAccount", "PersistentVolume", "PersistentVolumeClaim"
 _QUEUE_KINDS = ("ResourceFlavor", "ClusterQueue", "LocalQueue")
 # Pods that wait are tried again whenever one leaves, so all of a large stack at once would take quadratic time.
 _AT_ONCE = 50
-# How long nothing must change: once every waiting run has been given a reason, and otherwise.
+# How long to wait without a change: if every waiting run has a reason, and if not.
 _QUIET_SECONDS, _TIMEOUT_SECONDS = 4, 45
 # Karpenter looks again every ten seconds, and does not take back a refusal.
 _KARPENTER_SECONDS = 15
@@ -46,7 +46,7 @@ class Verdict:
 
 
 def rehearse(kube: Kube, plan: Plan, objects: list[Manifest], launched: dict[str, PoolPlan]) -> list[Verdict]:
-    """One verdict for each job. The runs of a sweep have the same pods, so its first speaks for all.
+    """One verdict for each job. The runs of a sweep have the same pods, so only its first is submitted.
 
     Karpenter makes the nodes of the pools in `launched`. The others have all of theirs from the start.
     """
@@ -85,7 +85,7 @@ def _noted(verdict: Verdict, note: str) -> Verdict:
 
 
 def prepare(kube: Kube, objects: Iterable[Manifest]) -> None:
-    """Applies what jobs rely on, and waits until the cluster has taken it in, so that a refusal is a final one."""
+    """Applies the objects that jobs rely on and waits until they are ready, so that no later refusal is transient."""
     made = set()
     for obj in objects:
         try:
@@ -113,7 +113,7 @@ def until(what: str, done: Callable[[], bool]) -> None:
 
 
 def _in_waves(kube: Kube, jobs: list[Manifest]) -> Iterator[Verdict]:
-    """Submits them together, and ends each once it is whole, which gives those that wait their turn."""
+    """Submits them together, and deletes each once all its pods are bound, to free capacity for the rest."""
     waiting, refused = submit(kube, jobs)
     yield from refused
     wave = 1
@@ -158,7 +158,7 @@ def _remove(kube: Kube, jobs: list[Manifest]) -> None:
 
 
 def settled(kube: Kube, jobs: list[Manifest]) -> list[Verdict]:
-    """Their verdicts, once all are whole or nothing changes any more."""
+    """Their verdicts, once all pods are bound or nothing changes any more."""
     found: dict[Verdict, int] = {}
     since = 0.0
     for _ in polls(pause=0.3, throttle=True):
@@ -196,7 +196,7 @@ def _look(kube: Kube, jobs: list[Manifest]) -> dict[Verdict, int]:
         if admitted:
             refusals = (_conditions(pod["status"]).get("PodScheduled", {}).get("message") for pod in pods[name])
             trouble = events.get(name) or events.get(f"{name}-launcher", "")
-            # Controllers also warn of conflicts, which they get over.
+            # Controllers also warn of conflicts, which they retry.
             reason = next(filter(None, refusals), trouble if re.search("forbidden|[iI]nvalid", trouble) else "")
         else:
             reserved = _conditions(workloads.get(uid, {}).get("status", {})).get("QuotaReserved", {})

@@ -57,7 +57,7 @@ class Toolchain:
         return self._go()
 
     def directory(self, pin: Pin) -> Path:
-        """Named for all that goes into it, so that checkouts of different versions can share the cache."""
+        """Named by a hash of its inputs, so that checkouts of different versions can share the cache."""
         digest = hashlib.sha256(repr(pin).encode())
         if not isinstance(pin, Packages):
             module = MODULES / pin.module
@@ -89,7 +89,7 @@ class Toolchain:
         self._finish(build)
 
     def _needed(self, program: str) -> Path:
-        """A program that installing another needs; the lock is held already."""
+        """Installs a build dependency. The caller holds the lock."""
         packages = PINS[program]
         assert isinstance(packages, Packages)
         self._unpack(packages)

@@ -39,7 +39,7 @@ def changed_since(directory: Path, commit: str) -> list[str]:
 
 
 def last_commit(directory: Path, path: str) -> str | None:
-    """The commit that made `path` what it is; None if it has changed since, or if there is no repository."""
+    """The last commit that changed `path`; None if it has changed since, or if there is no repository."""
     try:
         if _git(directory, "status", "--porcelain", "--", path):
             return None
@@ -57,7 +57,7 @@ def head(directory: Path) -> tuple[str | None, bool | None]:
 
 
 def versions(directory: Path, path: str) -> Iterator[bytes]:
-    """What a file has held, newest first; nothing if there is no repository."""
+    """A file's committed contents, newest first; nothing if there is no repository."""
     try:
         log = ("log", f"-{_VERSIONS_SEARCHED}", "--format=%H", "--diff-filter=AM", "--no-show-signature")
         for commit in _git(directory, *log, "--", f":(literal){path}").decode().split():

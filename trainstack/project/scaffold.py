@@ -28,12 +28,12 @@ def project_files(name: str, platform: str) -> dict[str, str]:
 
 
 def project_name(directory: Path) -> str:
-    """It begins the names of Kubernetes objects, so it has their form."""
+    """It prefixes the names of Kubernetes objects, so it must be a DNS label."""
     return re.sub(r"^[^a-z]+", "", re.sub(r"[^a-z0-9]+", "-", directory.name.lower()))[:40].rstrip("-") or "training"
 
 
 def requirement() -> str:
-    """The line that installs this very trainstack again, from wherever it came (PEP 610)."""
+    """The requirements.txt line that installs this trainstack from the same source (PEP 610)."""
     records = (found.read_text("direct_url.json") for found in metadata.distributions(name="trainstack"))
     origin = json.loads(next(filter(None, records), "{}"))
     if not origin:

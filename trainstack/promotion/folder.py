@@ -55,7 +55,7 @@ class Folder:
 
     @cached_property
     def promoted(self) -> dict[str, str] | None:
-        """Its `hashes` as the last promotion left them; None if there was none, or if the note is damaged."""
+        """The file hashes recorded by the last promotion; None if there was none, or if the note is damaged."""
         with suppress(Refused):
             files = Document.read(self.path / ORIGIN, ORIGIN).parse(lambda text, _: text).get("files")
             return files if isinstance(files, dict) else None
@@ -67,7 +67,7 @@ class Folder:
 
 
 def fingerprint(name: str, data: bytes) -> str:
-    """The same whatever the line ends, and whatever job.yaml's `run` and `resume`."""
+    """A hash that ignores line ends, and job.yaml's `run` and `resume`."""
     with suppress(UnicodeDecodeError, yaml.YAMLError, RecursionError):
         text = decode(data)
         data = (without_own_keys(text).rstrip("\n") if name == JOB else text).encode()

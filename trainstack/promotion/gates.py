@@ -10,13 +10,13 @@ from trainstack.runs.observed import Observed
 
 
 def own_edits(source: Folder, target: Folder) -> list[str]:
-    """The target's files whose present state never came from the source, and would be lost."""
+    """Files edited only in the target, whose changes a promotion would overwrite."""
 
     def came_from_source(name: str) -> bool:
         now = target.hashes.get(name)
         if target.promoted is not None and now == target.promoted.get(name):
             return True
-        # It may have gone the other way, as a fix made in prod does.
+        # It may have been promoted from the target to the source, as a fix made in prod is.
         if now is not None and now == (source.promoted or {}).get(name):
             return True
         if target.promoted is not None:
@@ -35,7 +35,7 @@ def unproven(source: Plan, job: str, observed: Observed, target: str) -> Iterato
     content = runs[0].content
     succeeded = [seen.record for seen in observed.runs.values() if seen.outcome == "succeeded"]
     points = [record.point for record in succeeded if record.job == job and record.content == content]
-    # A value added to a sweep changes its content, but not the runs that it had already.
+    # Adding a value to a sweep changes its content hash, but not its existing runs.
     unchanged = {record.run for record in succeeded if record.point}
     lacking = [run for run in runs if run.point not in points and run.name not in unchanged]
     if not lacking:

@@ -44,7 +44,7 @@ def _candidates(text: str, own: dict[str, Any], target: str) -> Iterator[str]:
     if root.flow_style:
         yield text[: first.index] + "".join(f"{key}: {value}, " for key, value in own.items()) + text[first.index :]
         return
-    # The target's own lines if they fit in, since they may carry a comment.
+    # Prefer the target's original lines, which may carry a comment.
     spans = filter(None, (_span(target, key) for key in own))
     verbatim = "".join(target[start:end].rstrip("\n") + "\n" for start, end in spans)
     start = first.index - first.column
@@ -60,14 +60,14 @@ def _root(text: str) -> yaml.MappingNode:
 
 
 def _span(text: str, name: str) -> tuple[int, int] | None:
-    """Where a top-level key stands, with its value, and with its line or its comma."""
+    """The text range of a top-level key and its value, including the line end or comma."""
     if not re.search(rf"\b{name}\W*:", text):
         return None  # as in most files, and parsing is slow
     root = _root(text)
     for index, (key, value) in enumerate(root.value):
         if key.value != name:
             continue
-        # An alias has the marks of its anchor.
+        # PyYAML gives an alias the position of its anchor.
         start, end = key.start_mark.index, max(key.end_mark.index, value.end_mark.index)
         if not root.flow_style:
             return start - key.start_mark.column, text.find("\n", end - 1) + 1 or len(text)

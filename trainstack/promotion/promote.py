@@ -48,11 +48,11 @@ def promote(
     _refuse_unknown(source_plan, target, jobs)
     pairs = {job: (Folder.of(source, job), Folder.of(target, job)) for job in jobs}
     promoted = [job for job, (here, there) in pairs.items() if here.hashes != there.hashes]
-    # A folder that was made the same by hand gets the note, so that later edits can be told apart.
+    # A folder that was copied by hand gets the origin note too, so that later edits are detected.
     to_write = [job for job, (here, there) in pairs.items() if job in promoted or there.promoted != here.hashes]
 
     problems = [problem for job in promoted for problem in _overwrites(*pairs[job], source.name, target.name, force)]
-    # Comments and labels need no proof.
+    # A change to comments or labels alone needs no successful run.
     untried = [job for job in promoted if _content(source, job) != _content(target, job)]
     if untried and target.environment.policy.require_success:
         observed = observe(source_plan)
@@ -130,7 +130,7 @@ def _write_folder(source: Folder, target: Folder, note: str, into: Path) -> None
         return [path.name for path in paths if path in taken or (path.is_symlink() and not left_out(path.name))]
 
     if target.path.exists():
-        # Its dotfiles and the like stay.
+        # Keep the target's files that are not promoted, such as dotfiles.
         shutil.copytree(target.path, into, symlinks=True, ignore=replaced)
         for folder in sorted(into.rglob("*"), reverse=True):
             if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):

@@ -25,11 +25,11 @@ class Position:
     """How far a log has been read, so that a new connection can go on from there with no line lost or repeated."""
 
     def __init__(self) -> None:
-        self.second = ""  # the latest, since the API server can resume only at a whole one
-        self._shown: Counter[str] = Counter()  # its lines, with their timestamps
+        self.second = ""  # the last second read, since sinceTime has no finer resolution
+        self._shown: Counter[str] = Counter()  # that second's lines, with their timestamps
 
     def unseen(self, lines: Iterable[str]) -> Iterator[str]:
-        """The text of those of one connection's timestamped lines that no earlier one has given."""
+        """Strips the timestamps, and skips lines that an earlier connection has delivered."""
         repeated = self._shown.copy()
         for line in lines:
             if repeated[line]:
@@ -52,7 +52,7 @@ def sources(seen: ObservedRun, rank: int | None = None, container: str | None = 
     every_worker = rank is None and not record.workload_type.has_launcher
     by_rank: dict[int | None, Source] = {}
     for pod in sorted(seen.pods, key=lambda pod: pod["metadata"]["creationTimestamp"]):
-        if (every_worker or rank_of(pod) == rank) and (status := _speaker(pod, container)):
+        if (every_worker or rank_of(pod) == rank) and (status := _container_status(pod, container)):
             metadata = pod["metadata"]
             attempt = (metadata["uid"], status.get("restartCount", 0))
             by_rank[rank_of(pod)] = Source(record.run, rank_of(pod), metadata["name"], status["name"], attempt)
@@ -75,7 +75,7 @@ def is_running(run: ObservedRun, source: Source) -> bool:
     )
 
 
-def _speaker(pod: Manifest, wanted: str | None) -> Manifest | None:
+def _container_status(pod: Manifest, wanted: str | None) -> Manifest | None:
     """The status of the container asked for, or else of the last one to have started, sidecars aside."""
     spec, status = pod["spec"], pod.get("status", {})
     declared = [*spec.get("initContainers", ()), spec["containers"][0]]

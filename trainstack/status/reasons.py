@@ -108,16 +108,16 @@ def _queued(job: Manifest, workload: Manifest | None, stack: str) -> Reason:
     if conditions.get("Evicted", {}).get("reason") == "Preempted":
         return Reason("preempted", f"queue {queue} took its place for another run; it starts again by itself", others)
     if short := re.findall(r"insufficient unused quota for (\S+) in flavor \S+ (\S+) more needed", detail):
-        # With whole nodes as the quota everything runs out together, and only the devices mean anything.
+        # A quota of whole nodes runs out of every resource at once, so name only the devices.
         resource, amount = min(short, key=lambda each: not each[0].endswith(("/gpu", "/neuron")))
         return Reason("quota", f"waits for quota in queue {queue}, which is {amount} {resource} short", others)
-    # For a job with a launcher, Kueue's last word is often on the other pools, which it was never meant to use.
+    # For a job with a launcher, Kueue's message often ends with flavors that the job cannot use.
     detail = "" if f"untolerated taint {{{names.POOL}" in detail else detail
     return Reason("quota", f"waits for queue {queue} to admit it{f': {one_line(detail)}' if detail else ''}", others)
 
 
 def schedulers_cause(message: str) -> str:
-    """Without the scheduler's account of the remedies that it tried."""
+    """The scheduler's message, without its notes on preemption and other post-filter attempts."""
     return re.split(r" (?:preemption:|no new claims)", message)[0]
 
 
@@ -142,7 +142,7 @@ def _troubles(pod: Manifest, seen: ObservedRun, observed: Observed, logs: str, s
             for crash in crashes([pod], logs):
                 yield crash._replace(message=f"{crash.message}; it is about to be retried")
     if pod.get("status", {}).get("phase") == "Pending":
-        # Only while it is the latest: a mount often fails once or twice before it works.
+        # Only if it is the latest event: a mount often fails once or twice before it works.
         for event in observed.events.get(pod["metadata"]["uid"], [])[-1:]:
             if known := _POD_TROUBLE.get(event.get("reason", "")):
                 fix = f"`trainstack check --live -s {stack}` looks for missing drivers, claims and runtimes"

@@ -84,7 +84,7 @@ def named(found: Sequence[Standing], name: str | None, past: bool = False) -> li
 
 
 def unsuccessful(shown: Sequence[Standing]) -> list[Standing]:
-    """What fails a pipeline. A run that an edit has superseded counts only if nothing else was asked about."""
+    """The runs that make the command fail. A superseded run counts only if no current one was asked about."""
     counted = [each for each in shown if each.current] or shown
     return [each for each in counted if each.outcome != "succeeded"]
 

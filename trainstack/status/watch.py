@@ -1,4 +1,4 @@
-"""A stack's runs as the commands see them, once or again and again."""
+"""A stack's runs as the commands observe them, once or by polling."""
 
 import sys
 import time
@@ -39,7 +39,7 @@ def tolerant_plan(directory: Path, name: str) -> Plan:
 
 
 class Watch:
-    """Observes again and again, and records starts and outcomes as they appear.
+    """Polls the cluster, and records starts and outcomes as they appear.
 
     `name` is the job or run that the user asked about. With `past`, earlier runs are observed too.
     """
@@ -66,19 +66,19 @@ class Watch:
         return observed
 
     def __iter__(self) -> Iterator[Observed]:
-        """Without end. After the first look it sits out an outage, and says so."""
+        """Polls for ever. After the first observation it retries through an outage, with a warning."""
         attempt = self.look
         while True:
             began = time.monotonic()
             observed = attempt()
             # A large stack is slow to list, and so is asked less often.
-            took, attempt = time.monotonic() - began, self._look_patiently
+            took, attempt = time.monotonic() - began, self._look_with_retries
             yield observed
             time.sleep(min(4 * took, 10))
             time.sleep(_PAUSE_SECONDS)
 
-    def _look_patiently(self) -> Observed:
-        """An API server that is starting refuses in many ways, and may come back with other credentials."""
+    def _look_with_retries(self) -> Observed:
+        """Retries on any failure, and reconnects: a restarted API server may have new credentials."""
         give_up = None
         while True:
             try:

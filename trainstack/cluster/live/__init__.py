@@ -1,1 +1,1 @@
-"""`trainstack check --live`: what a stack takes for granted, compared with its cluster. Nothing here writes to it."""
+"""`trainstack check --live`: read-only checks of a stack's assumptions against its cluster."""

@@ -1,4 +1,4 @@
-"""All the comparisons. One that the user may not make is reported as such, and the others go on."""
+"""Runs every live check. One that RBAC forbids is reported as unchecked, and the others continue."""
 
 from trainstack.checks.finding import Finding
 from trainstack.checks.preflight import enforced
@@ -12,7 +12,7 @@ from trainstack.runs.observed import Observed
 
 
 def compare(kube: Kube, plan: Plan, objects: list[Manifest]) -> list[Problem]:
-    """`objects` are the rendered ones, for the rights that deploying them takes."""
+    """`objects` are the rendered manifests, from which the required RBAC permissions follow."""
     unverified = []
 
     def cannot_check(subject: str, failure: Failure) -> None:
@@ -45,4 +45,4 @@ def compare(kube: Kube, plan: Plan, objects: list[Manifest]) -> list[Problem]:
         except Rejected as error:
             cannot_check(subject, error)
     # A team that may not read nodes must still be able to pass a strict stack.
-    return [*enforced(plan, list(dict.fromkeys(found))), *runs.in_the_way(kube, plan, observed), *unverified]
+    return [*enforced(plan, list(dict.fromkeys(found))), *runs.conflicts(kube, plan, observed), *unverified]

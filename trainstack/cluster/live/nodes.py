@@ -21,7 +21,7 @@ from trainstack.spec.quantities import to_bytes, to_millicores
 from trainstack.spec.written import conditions
 
 _PLUGIN_OF = {plugin.resource: plugin.name for plugin in PLUGINS}
-# Kubernetes and autoscalers put these on a node for a while.
+# Temporary taints, set by Kubernetes and by autoscalers.
 _TRANSIENT_TAINTS = ("node.kubernetes.io/", "karpenter.sh/", "ToBeDeletedByClusterAutoscaler", "node.cloudprovider.")
 
 
@@ -31,7 +31,7 @@ class Node:
     labels: dict[str, str]
     taints: list[Manifest]
     usable: bool  # ready, and not cordoned
-    room: Resources  # once DaemonSets have theirs
+    room: Resources  # after subtracting the DaemonSets' requests
     free: Resources
 
 
@@ -100,7 +100,7 @@ def _pool(pool: PoolPlan, own: list[Node]) -> Findings:
         yield Finding("live-nodes", ("nodes",), message, fix=fix)
     # A pool of any node has all sorts, and each run is compared with them by itself.
     for resource, count in pool.allocatable.items() if pool.selector else ():
-        # Where the stack deploys the plugin, the devices appear only once it has.
+        # If the stack deploys the device plugin, nodes advertise the devices only after `pulumi up`.
         pending = _PLUGIN_OF.get(resource) in pool.plugins
         devices = "/" in resource
         short = (node for node in own if devices and node.usable and node.room.get(resource, 0) < count)

@@ -1,4 +1,4 @@
-"""Whether the cluster has what the stack says, or assumes, that it has."""
+"""Whether the objects, APIs and drivers that the stack relies on exist in the cluster."""
 
 import re
 from collections.abc import Iterator

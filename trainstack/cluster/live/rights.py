@@ -1,4 +1,4 @@
-"""Whether the user may do what `pulumi up` will do. The API server answers such questions and stores nothing."""
+"""Whether the user may do what `pulumi up` will do. Asked by SelfSubjectAccessReview, which stores nothing."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from trainstack.workloads import WORKLOAD_OF_KIND
 
 _REVIEW = ("authorization.k8s.io/v1", "SelfSubjectAccessReview")
 _WRITE = ("get", "create", "patch", "delete")
-# To tell which runs are active.
+# Listed to find the active runs.
 _LISTED = (("v1", "Pod"), ("v1", "ConfigMap"), ("batch/v1", "Job"))
 
 
@@ -29,7 +29,7 @@ def rights(kube: Kube, plan: Plan, objects: list[Manifest]) -> Iterator[Problem]
     if not all(kube.serves(*SERVES[name]) for name in plan.operators):
         needed["apiextensions.k8s.io/v1", "CustomResourceDefinition", None] = ("create",)
     for (api_version, kind, within), verbs in needed.items():
-        # A kind that is not served yet comes with an operator, for which the right to create CRDs is asked.
+        # A kind that is not served yet comes with an operator, whose check is the right to create CRDs.
         if not (resource := kube.plural(api_version, kind)):
             continue
         subject = {"group": api_version.rpartition("/")[0], "resource": resource, "namespace": within or ""}

@@ -1,4 +1,4 @@
-"""What the cluster has that is in a new run's way, or that the stack would take over."""
+"""Existing objects that block a new run, or that the stack would adopt by mistake."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from trainstack.runs.notices import held
 from trainstack.runs.observed import Observed
 
 
-def in_the_way(kube: Kube, plan: Plan, observed: Observed) -> Iterator[Problem]:
+def conflicts(kube: Kube, plan: Plan, observed: Observed) -> Iterator[Problem]:
     decision = decide(plan, observed)
     yield from not_ignored(plan, [held(hold, plan, observed) for hold in decision.held if hold.reason == "original"])
     yield from foreign_objects(kube, plan, observed, decision.submit).problems
