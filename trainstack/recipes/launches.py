@@ -40,13 +40,13 @@ class Launch(NamedTuple):
 
     def given(self, flags: Flags) -> str | None:
         """The spelling that it uses."""
-        return next((name for name in flags if name in self.options), None)
+        return next(filter(self.options.__contains__, flags), None)
 
     def value(self, flags: Flags) -> str:
         return self.options.get(self.given(flags) or "", "")
 
     def number(self, flags: Flags) -> int | None:
-        return int(value) if re.fullmatch(r"[0-9]{1,9}", value := self.value(flags)) else None
+        return int(value) if (value := self.value(flags)).isdecimal() and len(value) < 10 else None
 
     @property
     def knows_hosts(self) -> bool:

@@ -116,15 +116,16 @@ def _unshared(run: Run, script: str) -> str | None:
     directory = launch.value(("wdir", "wd")) or directory
     # A relative word is a path only if it looks like one.
     paths = (word.rpartition("=")[2] for word in launch.program)
-    used = [
-        posixpath.normpath(posixpath.join(directory, word))
-        for word in paths
-        if word.startswith(("/", "./")) or word.endswith((".py", ".sh"))
-    ]
+    files = (word for word in paths if word.startswith(("/", "./")) or word.endswith((".py", ".sh")))
+    used = "".join(f"\0{posixpath.normpath(posixpath.join(directory, file))}/" for file in files)
     by_workers = " ".join((*spec.command, *spec.args))
-    for place in written:
-        local = "$" not in place and not mount_holding(place, spec.mounts) and place not in by_workers
-        if local and any(f"{each}/".startswith(f"{place}/") for each in used):
+    for place in dict.fromkeys(written):
+        if (
+            f"\0{place}/" in used
+            and "$" not in place
+            and not mount_holding(place, spec.mounts)
+            and place not in by_workers
+        ):
             return f"{place} is written in the launcher only, so the ranks do not find it on the workers"
     if installs and "install" not in by_workers and any("python" in word for word in launch.program[:1]):
         return "packages are installed in the launcher only, so the ranks do not find them on the workers"

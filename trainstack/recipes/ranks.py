@@ -27,7 +27,7 @@ class Context(NamedTuple):
     run: Run
     text: str  # the command or script
     scripted: bool  # in a file of the job's folder
-    per_pod: bool  # the command has a separate launch for each pod
+    per_pod: bool = False  # the command has a separate launch for each pod
     configured: bool = False  # the recipe gives torchrun its defaults
     under_mpi: bool = False  # mpirun starts it on each worker
 
@@ -38,10 +38,12 @@ class Context(NamedTuple):
 
     def has_only_flags(self, launch: Launch) -> bool:
         """Whether a flag that is missing is sure to have the launcher's own default."""
+        # A script may also get them from a file that it sources.
+        if not launch.complete or (launch.tool is TORCHRUN and (self.configured or self.scripted)):
+            return False
         spec, pattern = self.run.spec, launch.tool.other_defaults
         patched, open_ended = patched_variables(spec)
-        # A script may also get them from a file that it sources.
-        if not launch.complete or (launch.tool is TORCHRUN and (self.configured or self.scripted or open_ended)):
+        if open_ended and launch.tool is TORCHRUN:
             return False
         files = (f"/job/{name}" for name in self.run.job.files)
         texts = (self.text, *spec.env, *patched, *spec.command, *spec.args, *spec.files, *files)
@@ -62,7 +64,7 @@ def check_own_command(run: Run, torchrun_configured: bool) -> Findings:
 
 def check_launches(run: Run, path: KeyPath, words: tuple[str, ...], judge: Judge) -> Findings:
     """Checks the launches in a command, and in each of the job's shell scripts that it names."""
-    for script, text in {"": " ".join(words), **shell_scripts(run.job, words)}.items():
+    for script, text in (("", " ".join(words)), *shell_scripts(run.job, words).items()):
         if not mentions_launcher(text):
             continue
         read: Callable[[Mapping[str, object]], list[Launch]]
@@ -73,7 +75,7 @@ def check_launches(run: Run, path: KeyPath, words: tuple[str, ...], judge: Judge
         options = str(readings[0]) if run.point else ""
         swept = ((name, value) for name, values in run.spec.matrix.items() if name in options for value in values)
         readings += (read(env | {name: value}) for name, value in swept)
-        verdicts = (_of_all(each, Context(run, text, bool(script), False), judge) for each in readings)
+        verdicts = (_of_all(each, Context(run, text, bool(script)), judge) for each in readings)
         for code, message, edit in next(filter(None, verdicts), ()):
             code = "script-ranks" if script and code in ("ranks", "split-option") else code
             yield Finding(code, path, f"in {script}, {message}" if script else message, edit)
@@ -81,7 +83,8 @@ def check_launches(run: Run, path: KeyPath, words: tuple[str, ...], judge: Judge
 
 def _of_all(launches: list[Launch], at: Context, judge: Judge) -> list[Mismatch]:
     """A script may run only one of its launches, so nothing is reported if any of them is right."""
-    at = at._replace(per_pod=len({launch.number(launch.tool.node_rank) for launch in launches}) > 1)
+    if len({launch.number(launch.tool.node_rank) for launch in launches}) > 1:
+        at = at._replace(per_pod=True)
     each = [list(_missplit(launch)) or list(judge(_with_config(launch, at.run), at)) for launch in launches]
     return each[0] if each and all(each) else []
 
@@ -96,14 +99,15 @@ def _missplit(launch: Launch) -> Iterator[Mismatch]:
 
 def _with_config(launch: Launch, run: Run) -> Launch:
     """With the settings of its config file, if the job's folder has that."""
-    inner = launch.inner and _with_config(launch.inner, run)
+    if launch.inner:
+        launch = launch._replace(inner=_with_config(launch.inner, run))
     if not launch.given(launch.tool.config):
-        return launch._replace(inner=inner)
+        return launch
     text = run.job.files.get(launch.value(launch.tool.config).removeprefix("/job/"))
     if not isinstance(text, str) or not launch.value(launch.tool.config).startswith("/job/"):
-        return launch._replace(complete=False, inner=inner)
+        return launch._replace(complete=False)
     settings = {name.replace("_", "-"): value for name, value in _SETTING.findall(text) if value != "null"}
-    return launch._replace(options=settings | launch.options, inner=inner)
+    return launch._replace(options=settings | launch.options)
 
 
 def in_each_pod(launch: Launch, at: Context) -> Iterator[Mismatch]:
@@ -213,6 +217,8 @@ def processes(launch: Launch, at: Context) -> Iterator[Mismatch]:
 def _counted_by_node(launch: Launch, run: Run) -> Iterator[Mismatch]:
     """torchrun counts CUDA devices, or else the node's cores, whatever share of them the pod has."""
     count, machine = launch.value(launch.tool.ranks_per_node), run.primary.pool.machine
+    if not count:
+        return
     devices, cores = rank_devices(run), machine.millicores // 1000
     has_gpus = devices and machine.vendor and machine.vendor.rank_unit == "GPUs"
     edit = "give a number; with kind pytorch, leave the flag out and give it as processes"
