@@ -5,9 +5,11 @@ import json
 import pytest
 
 from tests.builders import SHARED, Files
+from tests.cluster.harness import node
 from tests.importer import corpus
-from tests.importer.helpers import MANIFESTS, imported, keys, lost
+from tests.importer.helpers import MANIFESTS, batch, dump, gpus, imported, keys, lost
 from trainstack.cluster.client import Ref
+from trainstack.cluster.names import LOCAL_CONTEXT
 
 _STRICT = {"dryRun": "All", "fieldValidation": "Strict"}
 # By the end of the file's name: the keys for which preflight refuses it. Each holds a placeholder, but for the last.
@@ -100,6 +102,23 @@ def test_a_job_without_labels_is_read_back_with_nothing_lost(project, tmp_path):
     project.run("kubectl", "create", "job", "bare", "-n", project.namespace, "--image", "example.com/train:1")
     printed = project.run("kubectl", "get", "job", "bare", "-n", project.namespace, "-o", "json")
     assert lost(imported(Files(tmp_path / "live"), printed.stdout).jobs[0]) == []
+
+
+def test_a_job_without_a_selector_lands_on_a_node_unlike_the_guess(project, tmp_path):
+    """Through a queue, since Kueue adds a flavor's labels to the pods."""
+    name = f"{project.name}-small"
+    project.kube.apply(node(name, {"cpu": "2", "memory": "4Gi", "nvidia.com/gpu": "2"}, {project.name: "gpu"}))
+    cpu = {"machine": "m6i.large", "nodes": 1, "provisioner": {"kind": "existing", "selector": {project.name: "cpu"}}}
+    queues = {"main": {"default": True, "quota": {"cpu": {"nodes": 1}}}}
+    cluster = {"platform": "generic", "context": LOCAL_CONTEXT}
+    project.write_stack({"cluster": cluster, "pools": {"cpu": cpu}, "queues": queues})
+    terms = [{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [name]}]}]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    (tmp_path / "job.yaml").write_text(dump(batch(container=gpus(2), affinity=affinity)))
+    project.trainstack("import", str(tmp_path / "job.yaml"))
+    project.up()
+    (pod,) = project.running("train", 1)
+    assert (pod["spec"]["nodeName"], pod["spec"].get("nodeSelector", {})) == (name, {})
 
 
 def test_the_public_workloads_deploy_and_are_scheduled(outcomes, project):
