@@ -90,8 +90,9 @@ def test_what_kubectl_prints_imports_as_its_manifest_did(project, tmp_path):
     (live,) = imported(Files(tmp_path / "live"), printed.stdout).jobs
     (written,) = imported(Files(tmp_path / "written"), file).jobs
     assert lost(live) == []
+    assert keys(live)["original"] == keys(written)["original"] | {"namespace": project.namespace}
     # The server writes quantities in its own way, and spells out defaults that are as well kept.
-    respelt = ("memory", "pullPolicy", "patch")
+    respelt = ("memory", "pullPolicy", "patch", "original")
     assert {key: keys(live)[key] for key in keys(live) if key not in respelt} == {
         key: keys(written)[key] for key in keys(written) if key not in respelt
     }
