@@ -51,6 +51,7 @@ def test_axolotl_trains_on_what_it_preprocessed_with_tensorboard_beside_it(runs)
     assert runs.end("axolotl") == "succeeded"
     output = f"/runs/dev/{runs.name('axolotl')}"
     shared = ["/job/config.yml", "--output-dir", output, "--dataset-prepared-path", f"{output}/prepared"]
+    shared += ["--seed", "42"]
     assert calls(runs, "axolotl") == {
         "tensorboard-0": ["--logdir", output, "--host", "0.0.0.0", "--port", "6006"],
         "preprocess-0": ["preprocess", *shared],

@@ -830,9 +830,23 @@ spec:
         - $(TRAINSTACK_OUTPUT)
         - --dataset-prepared-path
         - $(TRAINSTACK_OUTPUT)/prepared
+        - --seed
+        - '42'
         - --auto-resume-from-checkpoints
         - --use-tensorboard
         command:
+        - /bin/sh
+        - -c
+        - |
+          [ "$TRAINSTACK_INDEX" != 0 ] || for checkpoint in "$TRAINSTACK_OUTPUT"/checkpoint-[0-9]*; do
+            case "${checkpoint##*/checkpoint-}" in *[!0-9]*) continue ;; esac
+            [ ! -s "$checkpoint/trainer_state.json" ] || continue
+            aside=`mktemp -d "$TRAINSTACK_OUTPUT/unfinished-XXXXXX"` && mv "$checkpoint" "$aside" &&
+              echo "trainstack: $checkpoint was not saved to the end, and is now in $aside" >&2
+          done
+          [ ! -f /workspace/axolotl/scripts/cuda13_env.sh ] || exec bash -c '. /workspace/axolotl/scripts/cuda13_env.sh; exec "$@"' "$0" "$@"
+          exec "$@"
+        - train
         - axolotl
         - train
         - /job/qlora.yaml
@@ -928,8 +942,16 @@ spec:
         - $(TRAINSTACK_OUTPUT)
         - --dataset-prepared-path
         - $(TRAINSTACK_OUTPUT)/prepared
+        - --seed
+        - '42'
         - --debug
         command:
+        - /bin/sh
+        - -c
+        - |
+          [ ! -f /workspace/axolotl/scripts/cuda13_env.sh ] || exec bash -c '. /workspace/axolotl/scripts/cuda13_env.sh; exec "$@"' "$0" "$@"
+          exec "$@"
+        - preprocess
         - axolotl
         - preprocess
         - /job/qlora.yaml

@@ -159,7 +159,7 @@ def test_axolotl_trains_on_what_it_prepared_and_resumes(files):
     token = {"HF_TOKEN": {"secret": "hub", "key": "token"}}
     job, _, service = objects(files, kind="axolotl", command=None, env=token, files={"a.yml": ""}, **OUTPUT)
     (board, preprocess), train = pod(job)["initContainers"], main(job)
-    assert (preprocess["command"], train["command"]) == (
+    assert (preprocess["command"][-3:], train["command"][-3:]) == (
         ["axolotl", "preprocess", "/job/a.yml"],
         ["axolotl", "train", "/job/a.yml"],
     )

@@ -35,6 +35,25 @@ _FEATURES: dict[Feature, tuple[str, str]] = {
     "fp8": (f"fp8{_ON}", "delete that line"),
     "bf16": (f"(bf16|bfloat16){_ON}", "write bf16: auto there"),
 }
+_SEED = re.compile(r"""^[^#\n]*\bseed["']? *:""", re.MULTILINE)
+
+# A container's command skips the entrypoint, which in Axolotl's images sources this to find CUDA's libraries.
+CUDA_SETUP = "/workspace/axolotl/scripts/cuda13_env.sh"
+_START = f"""\
+[ ! -f {CUDA_SETUP} ] || exec bash -c '. {CUDA_SETUP}; exec "$@"' "$0" "$@"
+exec "$@"
+"""
+
+# Axolotl resumes from the highest checkpoint even if a kill cut it short, and then every retry fails.
+# trainer_state.json is written last. The other pods look for a checkpoint only after they have met the lead.
+_SET_ASIDE = """\
+[ "$TRAINSTACK_INDEX" != 0 ] || for checkpoint in "$TRAINSTACK_OUTPUT"/checkpoint-[0-9]*; do
+  case "${checkpoint##*/checkpoint-}" in *[!0-9]*) continue ;; esac
+  [ ! -s "$checkpoint/trainer_state.json" ] || continue
+  aside=`mktemp -d "$TRAINSTACK_OUTPUT/unfinished-XXXXXX"` && mv "$checkpoint" "$aside" &&
+    echo "trainstack: $checkpoint was not saved to the end, and is now in $aside" >&2
+done
+"""
 
 
 class Axolotl(Recipe):
@@ -56,13 +75,21 @@ class Axolotl(Recipe):
         found = [path for path in files if path.endswith((".yaml", ".yml")) and "/" not in path]
         return f"/job/{found[0]}" if len(found) == 1 else None
 
+    def _seed(self, files: Files) -> tuple[str, ...]:
+        """Without one, each pod and each retry shuffles the data anew, so that rows are repeated and others skipped.
+
+        The flag would override the config, and so is left out unless that can be seen to have none.
+        """
+        text = files.get(posixpath.normpath(self._config_path(files) or "").removeprefix("/job/"))
+        return ("--seed", "42") if isinstance(text, str) and not _SEED.search(text) else ()
+
     def program(self, shape: Shape, files: Files) -> Program:
         axolotl, config = self.command or ("axolotl",), self._config_path(files) or ""
         # Training ignores what preprocessing wrote unless both are given the path. Each pod prepares its own copy.
         prepared = "$(TRAINSTACK_OUTPUT)/prepared" + ("-$(TRAINSTACK_INDEX)" if shape.nodes > 1 else "")
-        paths = ("--output-dir", "$(TRAINSTACK_OUTPUT)", "--dataset-prepared-path", prepared)
+        shared = ("--output-dir", "$(TRAINSTACK_OUTPUT)", "--dataset-prepared-path", prepared, *self._seed(files))
         board = ("--use-tensorboard",) if self.tensorboard is None or self.tensorboard.enabled else ()
-        args = (*paths, "--auto-resume-from-checkpoints", *board, *self.args)
+        args = (*shared, "--auto-resume-from-checkpoints", *board, *self.args)
         if shape.nodes > 1:
             # Without an id, Axolotl gives each node a random one and they never meet. With c10d, the lead hosts the
             # rendezvous only if DNS knows its name by the time it starts; otherwise all wait for each other.
@@ -78,14 +105,15 @@ class Axolotl(Recipe):
             args += ("--launcher", "torchrun", "--", *(word for option in torchrun.items() for word in option))
         preprocess = Step(
             name="preprocess",
-            command=(*axolotl, "preprocess", config),
-            args=(*paths, *self.preprocess_args),
+            command=("/bin/sh", "-c", _START, "preprocess", *axolotl, "preprocess", config),
+            args=(*shared, *self.preprocess_args),
             # The pod holds them anyway, and Axolotl's imports expect the driver.
             accelerators=shape.accelerators,
         )
         steps = (preprocess,) if self.preprocess else ()
         env: Env = {"AXOLOTL_DO_NOT_TRACK": "1"}
-        return Program("axolotl", (*axolotl, "train", config), args, env, steps=steps, makes_output=True)
+        train = ("/bin/sh", "-c", _SET_ASIDE + _START, "train", *axolotl, "train", config)
+        return Program("axolotl", train, args, env, steps=steps, makes_output=True)
 
     def check_job(self, job: JobFolder) -> Findings:
         """Whether it has a config, and one that works with the flags that it is given."""
