@@ -3,7 +3,7 @@ BIN := .venv/bin
 VENV := .venv/installed
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: up down test lint test-fast generate tutorial benchmark
+.PHONY: up down test lint test-fast test-frameworks generate tutorial benchmark
 
 # Deploys the dev stack to the embedded cluster.
 up: $(VENV)
@@ -36,6 +36,11 @@ test-fast: $(VENV)
 test-karpenter: $(VENV)
 	$(BIN)/python -m tests.lint_go karpenter
 	GOGC=400 $(PYTEST) -n 2 --dist loadscope tests/karpenter
+
+# Real Axolotl and JAX on a real kubelet. Needs root; installs them and a small model into trainstack's cache, once.
+test-frameworks: $(VENV)
+	.ci/install-kubelet
+	$(PYTEST) tests/frameworks
 
 # Rewrites the committed files that are derived from the code.
 generate: $(VENV)

@@ -1,12 +1,13 @@
 """The images that the jobs run in, built once from packages and kept as containerd's own unpacked store.
 
 They are plain on purpose: no ssh configuration, host keys or /run/sshd, no Open MPI settings. Whatever a job
-needs beyond the programs must come from trainstack.
+needs beyond the programs must come from trainstack. The exception is the one for `ownSsh`.
 """
 
 import asyncio
 import fcntl
 import hashlib
+import io
 import json
 import platform
 import shutil
@@ -20,7 +21,7 @@ import rattler
 
 SANDBOX = Path(__file__).with_name("sandbox.sh")
 
-DEBIAN = ("openssh-server", "openssh-client", "openmpi-bin", "python3-mpi4py")
+DEBIAN = ("openssh-server", "openssh-client", "openmpi-bin", "python3-mpi4py", "mpich")
 CONDA = ("python 3.12.*", "pytorch-cpu 2.13.*", "nomkl", "numpy", "openmpi 5.0.*", "mpi4py")
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -29,6 +30,7 @@ PAUSE = "localhost/pause:1"
 IMAGES = {
     PAUSE: (["debian.tar"], {"Env": [f"PATH={_PATH}"], "Cmd": ["sleep", "infinity"]}),
     "localhost/debian:12": (["debian.tar"], {"Env": [f"PATH={_PATH}"], "Cmd": ["bash"]}),
+    "localhost/own-ssh:1": (["debian.tar", "ssh.tar"], {"Env": [f"PATH={_PATH}"], "Cmd": ["bash"]}),
     "localhost/pytorch:2.13": (["debian.tar", "conda.tar"], {"Env": [f"PATH=/opt/conda/bin:{_PATH}"], "Cmd": ["bash"]}),
 }
 
@@ -36,6 +38,13 @@ _DEBIAN_HOOKS = (
     'rm "$1"/etc/ssh/ssh_host_*',
     'chroot "$1" useradd --create-home --uid 1000 trainer',
 )
+
+# What an image made for the MPI operator sets up.
+_SSH = {
+    "etc/ssh/sshd_config.d/mpi.conf": "HostKey /root/.ssh/id_rsa\nStrictModes no\n",
+    "etc/ssh/ssh_config.d/mpi.conf": "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\nLogLevel ERROR\n",
+    "run/sshd/.keep": "",
+}
 
 # The second would create /opt/containerd.
 _IMPORT_CONFIG = 'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]\n'
@@ -49,7 +58,7 @@ kill $! && wait
 
 def store(cache: Path) -> Path:
     """A containerd root that holds every image. It must not be written to; see `clone`."""
-    recipe = hashlib.sha256(repr((DEBIAN, _DEBIAN_HOOKS, CONDA, IMAGES)).encode()).hexdigest()[:12]
+    recipe = hashlib.sha256(repr((DEBIAN, _DEBIAN_HOOKS, _SSH, CONDA, IMAGES)).encode()).hexdigest()[:12]
     root = cache / f"images-{recipe}"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "images.lock").open("w") as lock:
@@ -72,6 +81,7 @@ def clone(root: Path, target: Path) -> None:
 
 def _build(work: Path) -> Path:
     _debian(work / "debian.tar")
+    _texts(work / "ssh.tar", _SSH)
     _conda(work / "conda.tar")
     _archive(work, work / "images.tar")
     (work / "containerd.toml").write_text(_IMPORT_CONFIG)
@@ -86,6 +96,14 @@ def _debian(layer: Path) -> None:
     command = ["mmdebstrap", "--quiet", "--variant=essential", f"--include={','.join(DEBIAN)}", *hooks]
     # Its mounts stay private, even if it is interrupted.
     subprocess.run(["unshare", "--mount", *command, "bookworm", layer], check=True)
+
+
+def _texts(layer: Path, files: dict[str, str]) -> None:
+    with tarfile.open(layer, "w") as archive:
+        for path, text in files.items():
+            entry = tarfile.TarInfo(path)
+            entry.size = len(text.encode())
+            archive.addfile(entry, io.BytesIO(text.encode()))
 
 
 def _conda(layer: Path) -> None:

@@ -36,7 +36,7 @@ def _script(name: str) -> str:
 
 _SPIRAL = yaml.safe_load((tutorial.FOLDER / "spiral/job.yaml").read_text())
 _TRAIN = {"train.py": (tutorial.FOLDER / "spiral/train.py").read_text()}
-_SMALL = {key: _SPIRAL[key] for key in ("pool", "cpu", "memory", "mounts", "output")} | {"image": "localhost/debian:12"}
+SMALL = {key: _SPIRAL[key] for key in ("pool", "cpu", "memory", "mounts", "output")} | {"image": "localhost/debian:12"}
 _ENV = {"AWKWARD": AWKWARD, "TOKEN": {"secret": "token", "key": "value"}}
 
 
@@ -50,11 +50,11 @@ def _interrupted(**keys: Any) -> Job:
 
 
 def _mpi(version: int, **keys: Any) -> Job:
-    job = _SMALL | {
+    job = SMALL | {
         "kind": "mpi",
-        "image": {4: _SMALL["image"], 5: _SPIRAL["image"]}[version],
+        "image": {4: SMALL["image"], 5: _SPIRAL["image"]}[version],
         "nodes": 2,
-        "launcher": {"cpu": _SMALL["cpu"]},
+        "launcher": {"cpu": SMALL["cpu"]},
         # By its bare name: in the second image only the image's own PATH finds the Python that has Open MPI 5.
         "command": ["python3", "/job/allreduce.py"],
         "env": _ENV | {"POD": {"field": "metadata.name"}, "POD_IP": {"field": "status.podIP"}},
@@ -63,18 +63,31 @@ def _mpi(version: int, **keys: Any) -> Job:
     return job, {"allreduce.py": _script("allreduce.py")}
 
 
+def _mpich() -> Job:
+    job = SMALL | {
+        "kind": "mpi",
+        "image": "localhost/own-ssh:1",
+        "nodes": 2,
+        "processes": 2,
+        "ownSsh": True,
+        "launcher": {"cpu": SMALL["cpu"], "command": ["/job/launch.sh", "mpiexec.mpich", "python3", "/job/mpich.py"]},
+        "patch": {"spec": {"mpiImplementation": "MPICH"}},
+    }
+    return job, {name: _script(name) for name in ("launch.sh", "mpich.py")}
+
+
 def _standing_in(*paths: str) -> dict[str, Any]:
-    return {"mounts": _SMALL["mounts"] | {path: {"volume": "scripts", "subPath": "stand_in.py"} for path in paths}}
+    return {"mounts": SMALL["mounts"] | {path: {"volume": "scripts", "subPath": "stand_in.py"} for path in paths}}
 
 
 def _axolotl(**keys: Any) -> Job:
-    job = _SMALL | {"kind": "axolotl"} | _standing_in("/usr/local/bin/axolotl")
+    job = SMALL | {"kind": "axolotl"} | _standing_in("/usr/local/bin/axolotl")
     return job | keys, {"config.yml": "base_model: tiny"}
 
 
 def _benchmark(**keys: Any) -> Job:
     settings = {"input": "/runs", "epochs": 2, "readOrder": ["Sequential", "FullRandom"], "label": "two words"}
-    return _SMALL | {"kind": "storage-benchmark", "benchmark": settings} | _standing_in("/app/training.py") | keys, {}
+    return SMALL | {"kind": "storage-benchmark", "benchmark": settings} | _standing_in("/app/training.py") | keys, {}
 
 
 # The sidecar is given only the mount that it reads, so its stand-in has to be patched in.
@@ -97,12 +110,13 @@ JOBS: dict[str, Job] = {
     "mpi5-loses-worker": _mpi(5, env={"PAUSE": "1"}),
     "mpi-loses-launcher": _mpi(5, nodes=1, env={"PAUSE": "1"}),
     "mpi-bug": _mpi(4, command=_FAIL, nodes=1, retries=1),
+    "mpich": _mpich(),
     "peers": (
-        _SMALL | {"kind": "batch", "nodes": 3, "command": ["python3", "/job/peers.py"]},
+        SMALL | {"kind": "batch", "nodes": 3, "command": ["python3", "/job/peers.py"]},
         {"peers.py": _script("peers.py")},
     ),
     "steps": (
-        _SMALL
+        SMALL
         | {
             "kind": "batch",
             "command": ["/job/bin/deep down/report.py", AWKWARD],
@@ -117,8 +131,8 @@ JOBS: dict[str, Job] = {
             "bin/prepare.sh": '#!/bin/sh\nprintf "for %s" "$TRAINSTACK_RUN" > /scratch/prepared\necho prepared\n',
         },
     ),
-    "evicted": (_SMALL | {"kind": "batch", "command": ["sh", "-c", _WAIT], "retries": 0, "gracePeriod": "1s"}, {}),
-    "batch-bug": (_SMALL | {"kind": "batch", "command": _FAIL, "retries": 1}, {}),
+    "evicted": (SMALL | {"kind": "batch", "command": ["sh", "-c", _WAIT], "retries": 0, "gracePeriod": "1s"}, {}),
+    "batch-bug": (SMALL | {"kind": "batch", "command": _FAIL, "retries": 1}, {}),
     "axolotl": _axolotl(args=["--learning-rate", "2e-5"], patch={"spec": {"template": {"spec": _TENSORBOARD}}}),
     "axolotl-two": _axolotl(tensorboard=False, nodes=2, image=_SPIRAL["image"]),
     "axolotl-bug": _axolotl(tensorboard=False, env={"FAIL": "preprocess"}, retries=0),

@@ -71,15 +71,22 @@ class Runs:
 
     def interrupt(self, job: str) -> None:
         """Evicts a pod of a job that stands waiting for that, as draining its node would, and lets the job go on."""
-        output, (role, index) = self.output(job), LOSSES[job]
-        patiently(lambda: (output / "waiting").exists() or self._outcome(job), f"{job} to be under way")
-        assert not self._outcome(job), f"{job} ended before it could be interrupted"
+        self.reach(job, "waiting")
+        self.evict(job, *LOSSES[job])
+        (self.output(job) / "go").touch()
+
+    def reach(self, job: str, file: str) -> None:
+        """Waits until a job that is still under way has that file in its output."""
+        path = self.output(job) / file
+        patiently(lambda: path.exists() or self._outcome(job), f"{job} to write {file}")
+        assert not self._outcome(job), f"{job} ended too early:\n{self.log(job)}"
+
+    def evict(self, job: str, role: str, index: int) -> None:
         pod = sorted(self.pods(job, role), key=lambda pod: pod["metadata"]["name"])[index]
         name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
         self.kube.request("POST", self._ref(pod, "eviction"), eviction)
         patiently(lambda: all(each["metadata"]["uid"] != uid for each in self.pods(job, role)), f"{name} to go")
-        (output / "go").touch()
 
     def _outcome(self, job: str) -> str | None:
         conditions = self.kube.request("GET", Ref.of(self._jobs[job])).get("status", {}).get("conditions") or ()

@@ -30,7 +30,7 @@ def test_every_rank_sees_the_jobs_environment_and_arguments(runs, version):
         assert (report["args"], report["directory"]) == ([AWKWARD], "/job")
 
 
-@pytest.mark.parametrize("job", ["openmpi4", "openmpi5", "mpi-bug"])
+@pytest.mark.parametrize("job", ["openmpi4", "openmpi5", "mpich", "mpi-bug"])
 def test_the_workers_are_gone_afterwards(runs, job):
     runs.end(job)
     patiently(lambda: not runs.pods(job), "the workers to go")
@@ -56,3 +56,9 @@ def test_a_rank_that_always_fails_ends_the_job_within_its_retries(runs):
     assert (runs.output("mpi-bug") / "attempts").read_text().split() == ["0", "0"]
     launchers = runs.pods("mpi-bug", "launcher")
     assert [pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] for pod in launchers] == [3, 3]
+
+
+def test_mpich_runs_over_an_images_own_ssh(runs):
+    reports = sorted(runs.reports("mpich", "launcher"), key=lambda each: each["rank"])
+    run = runs.name("mpich")
+    assert reports == [{"rank": n, "sum": 10, "host": f"{run}-worker-{n // 2}", "run": run} for n in range(4)]

@@ -75,12 +75,16 @@ class Axolotl(Recipe):
         found = [path for path in files if path.endswith((".yaml", ".yml")) and "/" not in path]
         return f"/job/{found[0]}" if len(found) == 1 else None
 
+    def _config_name(self, files: Files) -> str:
+        """The config's key in `files`, if it is one of them."""
+        return posixpath.normpath(self._config_path(files) or "").removeprefix("/job/")
+
     def _seed(self, files: Files) -> tuple[str, ...]:
         """Without one, each pod and each retry shuffles the data anew, so that rows are repeated and others skipped.
 
         The flag would override the config, and so is left out unless that can be seen to have none.
         """
-        text = files.get(posixpath.normpath(self._config_path(files) or "").removeprefix("/job/"))
+        text = files.get(self._config_name(files))
         return ("--seed", "42") if isinstance(text, str) and not _SEED.search(text) else ()
 
     def program(self, shape: Shape, files: Files) -> Program:
@@ -122,7 +126,7 @@ class Axolotl(Recipe):
         candidates = [path for path in files if path.endswith((".yaml", ".yml"))]
         if config and not config.startswith("/job/"):
             return
-        name = posixpath.normpath(config or "").removeprefix("/job/")
+        name = self._config_name(files)
         if not isinstance(text := files.get(name), str):
             if config:
                 message = f"{name} is not in the job's folder"
@@ -155,7 +159,7 @@ class Axolotl(Recipe):
             message = f"starts {launch.tool.name}, and `axolotl train` starts a launcher of its own in each process"
             yield Finding("ranks", ("command",), message, "remove command")
         machine, files = run.primary.pool.machine, run.job.files
-        name = posixpath.normpath(self._config_path(files) or "").removeprefix("/job/")
+        name = self._config_name(files)
         if not (machine.vendor and run.accelerators and isinstance(text := files.get(name), str)):
             return
         for feature, (setting, edit) in _FEATURES.items():

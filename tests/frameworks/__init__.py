@@ -1,0 +1,1 @@
+"""Real training frameworks on the real kubelet. `make test-frameworks` runs them."""

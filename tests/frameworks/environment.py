@@ -1,0 +1,69 @@
+"""Axolotl, JAX and a small model, installed once into trainstack's cache. Pods mount them from there."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import rattler
+
+# PyPI's PyTorch would bring several gigabytes of CUDA.
+CONDA = ("python 3.12.*", "pytorch-cpu ==2.13.0", "nomkl", "numpy ==2.3.5", "pip")
+REQUIREMENTS = Path(__file__).with_name("requirements.txt")
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_DOWNLOAD = """
+import sys
+from huggingface_hub import snapshot_download
+snapshot_download(sys.argv[1], cache_dir=sys.argv[2], allow_patterns=["*.json", "*.txt", "*.safetensors"])
+"""
+
+
+def libraries(cache: Path) -> Path:
+    """A Python installation. Its scripts name this path, so a pod must mount it at the same one."""
+    return _once(cache / "libraries", repr(CONDA) + REQUIREMENTS.read_text(), _install)
+
+
+def models(cache: Path) -> Path:
+    """A Hugging Face cache that holds MODEL."""
+    python = libraries(cache) / "bin/python"
+    return _once(cache / "models", MODEL, lambda folder: _run(python, "-c", _DOWNLOAD, MODEL, folder))
+
+
+def _once(name: Path, recipe: str, make: Callable[[Path], None]) -> Path:
+    folder = name.with_name(f"{name.name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with name.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "installed").exists():
+            print(f"Installing into {folder}. This happens once.", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            make(folder)
+            (folder / "installed").touch()
+    return folder
+
+
+def _install(prefix: Path) -> None:
+    packages, python = prefix.with_name("packages"), prefix / "bin/python"
+
+    async def install() -> None:
+        records = await rattler.solve(["conda-forge"], CONDA, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, packages, show_progress=False)
+
+    asyncio.run(install())
+    shutil.rmtree(packages)
+    pip = ("install", "--quiet", "--no-deps", "--no-compile", "--root-user-action=ignore")
+    _run(python, "-m", "pip", *pip, "--requirement", REQUIREMENTS)
+    # Pods cannot write bytecode here. Importing compiles the small part that they use.
+    _run(python, "-c", "import axolotl.cli.main, axolotl.cli.preprocess, axolotl.cli.train, jax, tensorboard.main")
+
+
+def _run(python: Path, *arguments: str | Path) -> None:
+    # Isolated, so that the caller's PYTHONPATH and PYTHONDONTWRITEBYTECODE do not apply.
+    env = os.environ | {"AXOLOTL_DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    subprocess.run([python, "-I", *arguments], env=env, check=True, stdout=sys.stderr)
