@@ -5,7 +5,7 @@ from pathlib import Path
 from tests.builders import job
 from tests.checks.stacks import MPI, TORCH
 from tests.cluster.harness import wait_for
-from tests.karpenter.eks import NODE_POOLS, holds, pool
+from tests.karpenter.eks import NODE_CLAIMS, NODE_POOLS, holds, pool
 from trainstack.cluster import names
 from trainstack.cluster.client import Ref
 
@@ -158,6 +158,24 @@ def test_editing_a_pool_rolls_no_node_under_a_job(eks):
     }
     assert eks.nodes("gpu") == nodes
     assert len(eks.claims("gpu")) == 2
+
+
+def test_a_reclaimed_spot_node_evicts_its_pod_which_can_then_save(eks):
+    eks.write_pools({"spot": pool("g6.2xlarge", 2, capacity="spot"), "control": pool("g6.2xlarge", 2)})
+    for name in ("spot", "control"):
+        eks.write_job(name, job(pool=name))
+    eks.up()
+    eks.running(count=2)
+    spot, control = pods_of(eks, "spot"), pods_of(eks, "control")
+
+    # As AWS's provider does on an interruption notice.
+    for claim in (*eks.claims("control"), *eks.claims("spot")):
+        eks.kube.delete(NODE_CLAIMS.named(claim["metadata"]["name"]))
+    wait_for(lambda: not eks.nodes("spot") & set(spot.values()), "the spot node to be drained")
+    wait_for(lambda: set(pods_of(eks, "spot").values()) - {None, *spot.values()}, "a new pod on another node")
+    # With do-not-disrupt the drain waits, and a reclaimed machine would stop under the pod.
+    assert pods_of(eks, "control") == control
+    assert any("deletionTimestamp" in claim["metadata"] for claim in eks.claims("control"))
 
 
 def test_removing_a_pool_waits_for_its_nodes_and_for_another_stacks_pod_on_them(eks):
