@@ -104,7 +104,8 @@ JOBS: dict[str, Job] = {
     "pytorch-bug": spiral(command=["torchrun", *_TEE, "--no-python", *_FAIL], retries=1),
     "pytorch-bug-once": spiral(command=_FAIL, nodes=1, retries=0),
     "openmpi4": _mpi(4, processes=2, args=[AWKWARD], workingDir="/job"),
-    "openmpi5": _mpi(5, processes=2, args=[AWKWARD], workingDir="/job"),
+    # An fsGroup opens the mounted key to the group, which root's ssh refuses.
+    "openmpi5": _mpi(5, processes=2, args=[AWKWARD], workingDir="/job", runAs={"user": 0, "fsGroup": 1337}),
     "mpi-user": _mpi(4, runAs=1000, output=None),
     "mpi4-loses-worker": _mpi(4, env={"PAUSE": "1"}),
     "mpi5-loses-worker": _mpi(5, env={"PAUSE": "1"}),
