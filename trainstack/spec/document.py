@@ -1,6 +1,5 @@
 """Reading one YAML file as people save it, within limits, and finding a key's line in it afterwards."""
 
-import codecs
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import webencodings  # type: ignore[import-untyped]
 import yaml
 
 from trainstack.messages.problems import Problem, Refused, Severity
@@ -25,12 +25,6 @@ OMITTED: Any = object()
 
 # PyYAML may have been built without libyaml.
 FastLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SYNTAX_FIXES = {
     "```": "remove the Markdown fence (```)",
     "<<<<<<<": "resolve the merge conflict",
@@ -42,8 +36,8 @@ _SYNTAX_FIXES = {
 
 def decode(data: bytes) -> str:
     """Text with plain line ends and no byte-order mark. Raises UnicodeDecodeError."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    return data.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n")
+    text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
+    return text.replace("\r\n", "\n")
 
 
 def show_path(path: KeyPath) -> str:
