@@ -2,10 +2,9 @@
 
 import json
 import shutil
-import subprocess
 import time
-from contextlib import contextmanager
 
+from tests.cluster.faults import beside
 from tests.cluster.harness import TRAINSTACK
 from tests.cluster.six import (
     NEVER_STARTS,
@@ -43,21 +42,6 @@ def with_quota(accelerators, **sections):
 
 def rates(count):
     return {"RATE": [str(each) for each in range(count)]}
-
-
-@contextmanager
-def beside(project, *command):
-    """A command that goes on during the block. What it has printed is in `process.output`."""
-    project.select()
-    output = project.directory.parent / f"output-{time.monotonic_ns()}"
-    with output.open("w") as file:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
-        with subprocess.Popen(command, cwd=project.directory, env=project.env, **streams) as process:
-            process.output = output.read_text
-            try:
-                yield process
-            finally:
-                process.kill()
 
 
 def updating(project):

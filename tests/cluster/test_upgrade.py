@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from tests.cluster.faults import updating
 from tests.cluster.harness import SAVE_ONCE
 from tests.cluster.six import SIX, environment, identities, records, runs, said, start, status, write
-from tests.cluster.test_guarantees_faults import updating
 from tests.releases import checkout, running
 from trainstack.cluster import names
 from trainstack.cluster.client import Ref
