@@ -169,7 +169,7 @@ def rendered(tmp_path_factory):
         "inferentia": pool(machine="inf2.8xlarge")["pools"]["gpu"],
         "k3s": {
             "machine": "g5.xlarge",
-            "nodes": 1,
+            "nodes": 2,
             "provisioner": EXISTING,
             "runtimeClass": "nvidia",
             "taints": [{"key": "own"}],
@@ -182,7 +182,7 @@ def rendered(tmp_path_factory):
     files.write_job("mpi", **MPI, hostNetwork=True, accelerators=1)
     files.write_stack("gke", **GKE).write_job("bucket", "gke", hostNetwork=True, **BUCKET)
     files.write_job("own-path", "gke", env={"LD_LIBRARY_PATH": "/opt/lib"})
-    files.write_job("verbs", pool="k3s", devices={"rdma/ib": 1})
+    files.write_job("verbs", pool="k3s", nodes=2, devices={"rdma/ib": 1})
     return Rendered(files.render() + files.render("gke"))
 
 

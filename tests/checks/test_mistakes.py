@@ -464,6 +464,12 @@ MISTAKES = [
             folder={"a.yaml": "machine_rank: 0\nnum_machines: 2\nnum_processes: 16\n"},
         ),
     ),
+    (
+        "idle-accelerators",
+        "command",
+        "trains alone",
+        runs("accelerate launch --config_file a.yaml a.py", folder={"a.yaml": "num_machines: 1\n"}, workingDir="/job"),
+    ),
     ("idle-accelerators", "command", "deepspeed knows of no other pod", runs("deepspeed a.py", kind="pytorch")),
     ("ranks", "command", "deepspeed is not told", runs("deepspeed --hostfile /h --no_ssh a.py")),
     ("ranks", "command", "starts 16 per pod", runs("deepspeed --no_local_rank --num_gpus 16 a.py", nodes=1)),

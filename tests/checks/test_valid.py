@@ -74,6 +74,8 @@ VALID = {
     "the operator's variables": shell("torchrun --nnodes=$(PET_NNODES) --master_port $(MASTER_PORT) a.py"),
     "a launcher is only mentioned": shell("pip install deepspeed --num_gpus 99; echo torchrun --nnodes 9"),
     "the script's own options": shell("torchrun a.py --nnodes 9 --nproc_per_node 99"),
+    "a program with a launcher's name": Case(MPI | {"command": ["python", "/opt/deepspeed", "--x"]}),
+    "a launcher's name in a list": shell("PACKAGES=(\ndeepspeed\n)\npython a.py"),
     "one branch is right": shell("if x; then torchrun --standalone a.py; else torchrun --nnodes=2 a.py; fi"),
     "a variable that the script changes": shell("N=2; torchrun --nnodes=$N a.py", env={"N": "9"}),
     "each pod has its own line": shell(

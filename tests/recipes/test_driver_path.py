@@ -1,6 +1,9 @@
 """On GKE, each container that uses a GPU finds the driver, and keeps the library path of its image."""
 
+import os
+import re
 import subprocess
+import sys
 
 import pytest
 
@@ -36,3 +39,16 @@ def test_only_a_step_with_a_gpu_has_it(files):
 )
 def test_any_other_command_is_left_alone(files, stack, keys):
     assert pods(files, stack, command=SHOW, **keys)[0]["containers"][0]["command"] == SHOW
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"kind": "axolotl", "config": "/a.yml", "mounts": {"/d": "bucket"}, "output": "/d"}]
+)
+def test_a_variable_that_a_shell_would_drop_arrives(files, keys):
+    env = {"my.setting": "x y", "a-b": "z"}
+    stack = GKE | {"volumes": {"bucket": {"kind": "scratch"}}}
+    show = [sys.executable, "-c", "import os; print(os.environ['my.setting'], os.environ['a-b'])"]
+    (main,) = pods(files, stack, command=show, env=env, **keys)[0]["containers"]
+    # As Kubernetes expands them.
+    command = [re.sub(r"\$\((my.setting|a-b)\)", lambda match: env[match[1]], word) for word in main["command"]]
+    assert subprocess.run(command, env=env | {"PATH": os.defpath}, capture_output=True, text=True).stdout == "x y z\n"

@@ -104,7 +104,7 @@ def _main(spec: Job, shape: Shape, program: Program, env: Env, pool: PoolPlan, d
         requests=requests | devices,
         limits=limits | devices,
         ports=program.ports,
-        capabilities=_capabilities(spec),
+        capabilities=_capabilities(spec, shape.nodes),
     )
 
 
@@ -112,9 +112,9 @@ def uses_rdma(spec: Job) -> bool:
     return any(map(_RDMA.search, spec.devices))
 
 
-def _capabilities(spec: Job) -> tuple[str, ...]:
+def _capabilities(spec: Job, nodes: int) -> tuple[str, ...]:
     """RDMA pins memory, of which a container may otherwise lock very little. A list that is written stays as it is."""
-    derived = uses_rdma(spec) and not spec.privileged and "capabilities" not in spec.model_fields_set
+    derived = nodes > 1 and uses_rdma(spec) and not spec.privileged and "capabilities" not in spec.model_fields_set
     return ("IPC_LOCK",) if derived else spec.capabilities
 
 

@@ -37,6 +37,12 @@ class Program:
     makes_output: bool = False  # creates its output directory by itself
 
 
+def past_a_shell(variables: Iterable[str]) -> tuple[str, ...]:
+    """To put before a command that our own shell starts: dash drops variables with a dot or hyphen in the name."""
+    dropped = [f"{name}=$({name})" for name in variables if not name.isidentifier() and name[0].isidentifier()]
+    return ("env", *dropped) if dropped else ()
+
+
 @dataclass(frozen=True)
 class Container:
     name: str

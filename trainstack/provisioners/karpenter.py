@@ -142,8 +142,8 @@ class Karpenter(Provisioner):
 
     def image(self, pool: PoolPlan) -> str:
         """The oldest release that suits, so that a pool's image changes only when it must."""
-        # NVIDIA's newer drivers have dropped the V100.
-        minor = pool.minor or (0 if pool.machine.model == "v100" else math.inf)
+        # NVIDIA's newer drivers may lack the V100, which all of EC2's P3 family has.
+        minor = pool.minor or (0 if pool.machine.name.startswith("p3") else math.inf)
         return self.ami or next((alias for alias, newest in _AL2023.items() if minor <= newest), max(_AL2023))
 
     def lets_pods_be_evicted(self, run: Run, pool: PoolPlan, site: Site) -> bool:

@@ -9,7 +9,7 @@ from pydantic import Field
 from trainstack.accelerators.base import Feature
 from trainstack.checks.finding import Finding, Findings
 from trainstack.messages.problems import nearest
-from trainstack.plan.run import Program, Run
+from trainstack.plan.run import Program, Run, past_a_shell
 from trainstack.plan.shape import Shape
 from trainstack.plan.site import Site
 from trainstack.recipes.base import RENDEZVOUS_PORT, RENDEZVOUS_SECONDS, Recipe
@@ -88,7 +88,8 @@ class Axolotl(Recipe):
         return ("--seed", "42") if isinstance(text, str) and not _SEED.search(text) else ()
 
     def program(self, shape: Shape, files: Files) -> Program:
-        axolotl, config = self.command or ("axolotl",), self._config_path(files) or ""
+        axolotl = (*past_a_shell((*self.env, *self.matrix)), *(self.command or ("axolotl",)))
+        config = self._config_path(files) or ""
         # Training ignores what preprocessing wrote unless both are given the path. Each pod prepares its own copy.
         prepared = "$(TRAINSTACK_OUTPUT)/prepared" + ("-$(TRAINSTACK_INDEX)" if shape.nodes > 1 else "")
         shared = ("--output-dir", "$(TRAINSTACK_OUTPUT)", "--dataset-prepared-path", prepared, *self._seed(files))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from trainstack.checks.commands import SHELL
-from trainstack.recipes.launchers import MPIRUN, TOOLS, Flags, Tool
+from trainstack.recipes.launchers import MPIRUN, NCCL_TESTS, TOOLS, Flags, Tool
 
 _MENTION = re.compile("|".join(tool.programs for tool in TOOLS))
 # What may stand before a launcher, each with its options that take a value. So `pip install deepspeed` and
@@ -68,7 +68,9 @@ def in_words(words: Sequence[str], env: Mapping[str, object], depth: int = 0) ->
     if depth > _DEEPEST or not any(map(mentions_launcher, words)):
         return []
     if launch := _launch(words, env, depth):
-        return [] if launch.options.keys() & {"version", "help"} else [launch]
+        # Without anything to start, it is only a word or a file that has a launcher's name.
+        starts = launch.program or launch.tool is NCCL_TESTS or (launch.tool is MPIRUN and launch.options)
+        return [launch] if starts and not launch.options.keys() & {"version", "help"} else []
     return in_script(inline_script(words), env, depth + 1)
 
 

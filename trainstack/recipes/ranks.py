@@ -1,5 +1,6 @@
 """For recipes: whether the launchers in a command start processes that match the run's pods and accelerators."""
 
+import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -103,8 +104,9 @@ def _with_config(launch: Launch, run: Run) -> Launch:
         launch = launch._replace(inner=_with_config(launch.inner, run))
     if not launch.given(launch.tool.config):
         return launch
-    text = run.job.files.get(launch.value(launch.tool.config).removeprefix("/job/"))
-    if not isinstance(text, str) or not launch.value(launch.tool.config).startswith("/job/"):
+    path = posixpath.normpath(posixpath.join(run.spec.working_dir or "", launch.value(launch.tool.config)))
+    text = run.job.files.get(path.removeprefix("/job/"))
+    if not isinstance(text, str) or not path.startswith("/job/"):
         return launch._replace(complete=False)
     settings = {name.replace("_", "-"): value for name, value in _SETTING.findall(text) if value != "null"}
     return launch._replace(options=settings | launch.options)
@@ -136,14 +138,14 @@ def node_count(launch: Launch, at: Context) -> Iterator[Mismatch]:
     least, most = int(counts[1]), int(counts[2] or counts[1])
     elastic = fewest and fewest < nodes and tool is TORCHRUN
     edit = f"write {flag}={f'{fewest}:{nodes}' if elastic else at.variable('NODES')}"
-    edit += " in place of --standalone" if standalone else ""
+    instead = " in place of --standalone" if standalone else ""
     if most == 1 < nodes and (standalone or not (at.configured and tool is TORCHRUN)):
         total = [f"{tool.flag(name)}={_world(at)}" for name in tool.ranks[:1]]
         further = [*total, *_lacking(launch, at)] if not at.configured or tool is not TORCHRUN else []
         message = f"{tool.name} runs on one node, so each of the {nodes} pods trains alone"
-        yield "idle-accelerators", message, " ".join((edit, *further))
+        yield "idle-accelerators", message, " ".join((edit, *further)) + instead
     elif not least <= nodes <= most:
-        yield "ranks", f"{tool.name} expects {counts[0]} nodes, but the job has {nodes}", edit
+        yield "ranks", f"{tool.name} expects {counts[0]} nodes, but the job has {nodes}", edit + instead
 
 
 def _world(at: Context) -> str:

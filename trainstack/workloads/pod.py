@@ -8,7 +8,7 @@ from trainstack.hardware.resources import quantities
 from trainstack.objects.manifest import Manifest, present
 from trainstack.plan.annotations import DO_NOT_DISRUPT, POD_ANNOTATIONS
 from trainstack.plan.identity import digest
-from trainstack.plan.run import Container, Role, Run
+from trainstack.plan.run import Container, Role, Run, past_a_shell
 from trainstack.plan.site import Site
 from trainstack.spec.containers import EnvValue, SecretRef, Toleration
 from trainstack.spec.job_file import Job
@@ -131,7 +131,7 @@ def _container(container: Container, run: Run, role: Role, site: Site) -> Manife
 def _command(container: Container) -> tuple[str, ...]:
     """The image's entrypoint is not known, so nothing can be put before it."""
     if container.library_path and container.command:
-        return (*WITH_LIBRARY_PATH, container.library_path, *container.command)
+        return (*WITH_LIBRARY_PATH, container.library_path, *past_a_shell(container.env), *container.command)
     return container.command
 
 
