@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/installed
-PYTEST := $(BIN)/python -m pytest
+# Without bytecode, each of the tests' many processes would compile the source again.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest
 
 .PHONY: up down test lint test-fast test-frameworks generate tutorial benchmark
 

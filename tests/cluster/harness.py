@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -73,6 +74,12 @@ def node(name: str, allocatable: dict[str, str], labels: dict[str, str] | None =
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
 
 
+@cache
+def _connection(cluster: LocalCluster, kubeconfig: str) -> Kube:
+    """One for as long as the cluster keeps its port and credentials."""
+    return cluster.kube()
+
+
 class Project:
     """A project with its own name, namespace and Pulumi backend. Commands act on the stack named by `stack`."""
 
@@ -95,11 +102,13 @@ class Project:
         python.write_text(f'#!/bin/sh\n[ "$2" = pip ] && exec echo []\nexec {shlex.quote(sys.executable)} "$@"\n')
         python.chmod(0o755)
         self.env["PULUMI_PYTHON_CMD"] = str(python)
+        # For `up`, which is then much faster. Tests of what the state holds, and when, turn it off.
+        self.saves_once = True
         self._selected = ""
 
     @property
     def kube(self) -> Kube:
-        return self.cluster.kube()
+        return _connection(self.cluster, self.cluster.kubeconfig.read_text())
 
     @property
     def label(self) -> str:
@@ -150,7 +159,9 @@ class Project:
         return self.run("pulumi", "--non-interactive", *arguments, check=check)
 
     def up(self, *arguments: str, check: bool = True) -> Done:
-        return self.pulumi("up", "--yes", "--skip-preview", *arguments, check=check)
+        self.select()
+        command = ("pulumi", "--non-interactive", "up", "--yes", "--skip-preview", *arguments)
+        return run(*command, cwd=self.directory, env=self.env | (SAVE_ONCE if self.saves_once else {}), check=check)
 
     def destroy(self) -> Done:
         return self.pulumi("destroy", "--yes", "--skip-preview")

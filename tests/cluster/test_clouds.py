@@ -178,7 +178,11 @@ def test_destroying_one_stack_takes_nothing_from_the_other(shipped):
     before, data = uids(staging), uids(obj for obj in prod if obj["kind"].startswith(("Persistent", "Namespace")))
     assert len(before) == len(staging)
     assert {"Namespace", "PriorityClass", "DaemonSet", "NodePool", "PersistentVolume"} <= {kind for kind, _ in before}
-    shipped.pulumi("destroy", "--yes", "--skip-preview", "--stack", "prod")
+    destroy = ("destroy", "--yes", "--skip-preview", "--stack", "prod")
+    whole = uids(prod)
+    assert "because it is protected" in shipped.pulumi(*destroy, check=False).stdout and uids(prod) == whole
+    shipped.pulumi("state", "unprotect", "--all", "--yes", "--stack", "prod")
+    shipped.pulumi(*destroy)
     assert uids(staging) == before
     assert uids(prod) == data
     assert len(data) == 3

@@ -29,6 +29,7 @@ def source_lines(project):
 
 
 def test_nothing_unrelated_touches_a_run_and_secrets_stay_secret(project, tmp_path, subtests):
+    project.saves_once = False
     sections = environment(priorities={"high": {"value": 1000}}, secrets={"hf": {"keys": {"token": "hfToken"}}})
     sections["pools"]["spare"] = {"machine": "box", "nodes": 1}
     sections["queues"]["other"] = {"quota": {"spare": {"nodes": 1}}}

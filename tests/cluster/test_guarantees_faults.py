@@ -6,7 +6,6 @@ Updates are slow, so a test plays one sequence of them. Each check is a subtest,
 import json
 
 from tests.cluster.faults import Relay, kubeconfig, updating
-from tests.cluster.harness import SAVE_ONCE
 from tests.cluster.six import (
     NEVER_STARTS,
     SIX,
@@ -45,6 +44,7 @@ def lose_from_state(project, jobs):
 
 
 def test_an_update_killed_at_any_point_is_repaired(project, subtests):
+    project.saves_once = False
     sections = environment()
     project.write_stack(sections)
     write(project, files={"train.py": "1"})
@@ -94,8 +94,6 @@ def test_an_update_killed_at_any_point_is_repaired(project, subtests):
 
 
 def test_runs_that_the_state_has_lost_are_neither_repeated_nor_forgotten(project, subtests):
-    # The setting under which a kill loses most.
-    project.env |= SAVE_ONCE
     vanished, waiting = [f"vanished-{name}" for name in SIX], [f"waiting-{name}" for name in SIX]
     project.write_stack(environment())
     write(project, SIX + vanished)
@@ -132,6 +130,7 @@ def test_runs_that_the_state_has_lost_are_neither_repeated_nor_forgotten(project
 
 
 def test_a_targeted_update_harms_no_run(project, subtests):
+    project.saves_once = False
     project.write_stack(environment(policy={"onEdit": "restart"}))
     write(project)
     project.up()
@@ -153,6 +152,7 @@ def test_a_targeted_update_harms_no_run(project, subtests):
 
 
 def test_an_outage_changes_nothing_and_is_repaired(project, cluster, tmp_path, subtests):
+    project.saves_once = False
     project.write_stack(environment())
     write(project)
     with Relay(cluster) as relay:
@@ -188,6 +188,8 @@ def test_an_outage_changes_nothing_and_is_repaired(project, cluster, tmp_path, s
 
 
 def test_the_wrong_cluster_is_never_touched(project, cluster, bare_cluster, tmp_path, subtests):
+    project.saves_once = False
+
     def contexts(current=None, **named):
         kubeconfig(project, tmp_path / "kubeconfig", {name: (each,) for name, each in named.items()}, current)
 

@@ -49,6 +49,7 @@ def updating(project):
 
 
 def test_a_checkout_without_my_jobs_loses_none_of_their_runs(project, tmp_path):
+    project.saves_once = False
     project.write_stack(with_quota(4))
     write(project, ["sweep-mpi-queued"], matrix=rates(5))
     project.up()
@@ -133,6 +134,7 @@ def test_a_run_that_loses_its_marks_is_still_the_run(project):
 
 
 def test_a_second_empty_state_names_all_that_it_takes_over_or_deletes(project, tmp_path):
+    project.saves_once = False
     project.write_stack(environment())
     write(project, ["batch", "done"])
     write(project, QUEUED, **NEVER_STARTS)
@@ -301,6 +303,8 @@ def test_an_imported_job_waits_for_its_original(project, tmp_path):
 
 
 def test_a_protected_stack_is_not_destroyed(project):
+    project.saves_once = False
+
     def state():
         return {each["urn"] for each in json.loads(project.pulumi("stack", "export").stdout)["deployment"]["resources"]}
 
@@ -343,6 +347,7 @@ def test_waiting_goes_on_across_a_restart_of_the_api_server(bare_cluster, projec
 
 
 def test_records_that_cannot_be_kept_fail_the_update_plainly(project):
+    project.saves_once = False
     metadata = {"name": "none", "namespace": project.namespace}
     project.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": project.namespace}})
     quota = project.kube.create(

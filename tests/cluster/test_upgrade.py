@@ -5,7 +5,6 @@ import json
 import pytest
 
 from tests.cluster.faults import updating
-from tests.cluster.harness import SAVE_ONCE
 from tests.cluster.six import SIX, environment, identities, records, runs, said, start, status, write
 from tests.releases import checkout, running
 from trainstack.cluster import names
@@ -39,7 +38,6 @@ def test_an_upgrade_keeps_every_run_and_the_old_release_then_refuses(project, re
     ledger = Ref("v1", "ConfigMap", project.namespace, f"{project.label}-ledger")
 
     with running(project, release):
-        project.env |= SAVE_ONCE
         project.up()
         start(project)
         write(project, queued)
@@ -69,7 +67,6 @@ def test_an_upgrade_keeps_every_run_and_the_old_release_then_refuses(project, re
         return project.items("v1", "ConfigMap", labelSelector=f"{names.ROLE}=receipt,{names.RUN}", metadata_only=True)
 
     # Killed once the old release is shut out, and again once the first receipt has gone.
-    del project.env["PULUMI_SKIP_CHECKPOINTS"]
     for what, reached in {
         "a record": lambda: records(project),
         "a deletion": lambda: len(receipts()) < len(history),
@@ -81,7 +78,7 @@ def test_an_upgrade_keeps_every_run_and_the_old_release_then_refuses(project, re
         assert lasting(status(project, "--all")) == lasting(history)
         with running(project, release):
             assert "newer trainstack" in said(project.up(check=False))
-    project.env |= SAVE_ONCE
+    project.saves_once = False
     project.up()
     assert project.uids() == uids and identities(project, [*SIX, "sweep"]) == pods
     assert lasting(status(project, "--all")) == lasting(history)
