@@ -4,7 +4,7 @@ VENV := .venv/installed
 # Without bytecode, each of the tests' many processes would compile the source again.
 PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest
 
-.PHONY: up down test lint test-fast test-frameworks generate tutorial benchmark
+.PHONY: up down test lint test-fast test-quick test-frameworks generate tutorial benchmark
 
 # Deploys the dev stack to the embedded cluster.
 up: $(VENV)
@@ -31,6 +31,11 @@ lint: $(VENV)
 # The tests that need no cluster.
 test-fast: $(VENV)
 	$(PYTEST) -n 2 --ignore tests/cluster --ignore tests/kubelet
+
+# Under a minute: loading, derivation, preflight, the kinds and the decision on runs.
+QUICK := spec plan checks recipes workloads provisioners accelerators volumes runs status
+test-quick: $(VENV)
+	$(PYTEST) -n 2 $(addprefix tests/,$(QUICK)) --ignore tests/runs/test_histories.py
 
 # Real Karpenter on the stacks' NodePools. It needs a Go build that `make test` does without.
 .PHONY: test-karpenter
