@@ -121,6 +121,20 @@ def test_the_platforms_changes_are_told_and_danger_comes_first(committed):
         assert order == sorted(order)
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "detail"),
+    [
+        ([], ["gpu-3"], "`exclude` adds `gpu-3`"),
+        (["gpu-1", "gpu-2"], ["gpu-2", "gpu-3"], "`exclude` adds `gpu-3` and removes `gpu-1`"),
+        ([], ["a", "b", "c", "d"], "`exclude`"),
+    ],
+)
+def test_a_few_excluded_nodes_are_named(files, before, after, detail):
+    commit(files.write_stack(pools={"gpu": GPU | {"nodes": 8, "exclude": before}}).directory)
+    (part,) = summary_of(files.write_stack(pools={"gpu": GPU | {"nodes": 8, "exclude": after}}))["parts"]
+    assert part["detail"] == detail
+
+
 def test_a_change_to_the_program_is_said_to_be_unseen(committed):
     assert "not shown" not in against(committed.write("jobs/dev/train/train.py", "two"))
     assert "What changed in __main__.py is not shown" in against(committed.write("__main__.py", "import mine\n"))

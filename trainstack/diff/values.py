@@ -1,6 +1,7 @@
 """How two values differ, as a few phrases or as a unified diff. Both show redacted values only."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from trainstack.diff.summary import code
 from trainstack.spec.redact import HIDDEN, redacted
 
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,62}")
 
 
 def flattened(value: Any, path: str = "") -> dict[str, Any]:
@@ -34,10 +36,24 @@ def phrase(path: str, old: Any, new: Any) -> str:
     return f"{code(path)} {scalar(old)} → {scalar(new)}"
 
 
+def _edited_list(path: str, old: Any, new: Any) -> str:
+    """Such as `exclude` adds `gpu-3`, for a list that gained or lost a few names. Otherwise empty."""
+    if not all(isinstance(value, list | None) for value in (old, new)):
+        return ""
+    was, now = old or [], new or []
+    edits = [("adds", item) for item in now if item not in was] + [("removes", item) for item in was if item not in now]
+    if not 0 < len(edits) <= 3 or not all(isinstance(item, str) and _NAME.fullmatch(item) for _, item in edits):
+        return ""
+    return f"{code(path)} " + " and ".join(f"{verb} {code(item)}" for verb, item in edits)
+
+
 def phrases(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     before, after = flattened(redacted(old)), flattened(redacted(new))
     for path in differing(flattened(old), flattened(new)):
-        yield phrase(path, before.get(path), after.get(path)) if path in before or path in after else code(path)
+        was, now = before.get(path), after.get(path)
+        yield _edited_list(path, was, now) or (
+            phrase(path, was, now) if path in before or path in after else code(path)
+        )
 
 
 def unified(title: str, old: dict[str, Any] | None, new: dict[str, Any] | None) -> str:
