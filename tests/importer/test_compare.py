@@ -28,6 +28,7 @@ SLIPS = [
     (JOB, "init", None, "fetch image"),
     (JOB, "require", None, "nodeAffinity[nvidia.com/gpu.product In]"),
     (JOB, "tolerations", None, "tolerations[team=vision:NoExecute]"),
+    (JOB, "onePerNode", True, "podAntiAffinity[kubernetes.io/hostname]"),
     (JOB, "retries", 0, "backoffLimit"),
     (JOB, "privileged", True, "securityContext.privileged"),
     (JOB, "patch", None, "hostIPC"),

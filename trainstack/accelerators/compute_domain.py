@@ -20,7 +20,7 @@ _CLIQUE = "nvidia.com/gpu.clique"  # the nodes that NVLink joins
 _CLAIM = "compute-domain"
 
 
-def _is_on(pool: PoolPlan) -> bool:
+def has_domain(pool: PoolPlan) -> bool:
     return pool.machine.model == "gb200" if pool.spec.compute_domain is None else pool.spec.compute_domain
 
 
@@ -32,12 +32,17 @@ class ComputeDomain(Fabric):
     def objects(self, pool: PoolPlan, namespaces: list[str]) -> list[Manifest]:
         """One for all of a namespace's runs in the pool. With numNodes 0, it takes in the nodes that they land on."""
         spec = {"numNodes": 0, "channel": {"resourceClaimTemplate": {"name": pool.id}}}
-        places = namespaces if _is_on(pool) and not pool.simulated else ()
+        places = namespaces if has_domain(pool) and not pool.simulated else ()
         return [manifest("resource.nvidia.com/v1beta1", "ComputeDomain", pool.id, each, spec=spec) for each in places]
 
     def wiring(self, shape: Shape, pool: PoolPlan) -> Wiring | None:
         # A node has one channel. Simulated nodes have no driver to give it.
-        if not _is_on(pool) or pool.simulated or shape.nodes == 1 or shape.accelerators != pool.machine.accelerators:
+        if (
+            not has_domain(pool)
+            or pool.simulated
+            or shape.nodes == 1
+            or shape.accelerators != pool.machine.accelerators
+        ):
             return None
         # The domain places nothing. A job larger than a rack must still start, so this is only a preference.
         peers = {"labelSelector": {"matchLabels": {names.RUN: shape.run}}, "topologyKey": _CLIQUE}
@@ -49,7 +54,7 @@ class ComputeDomain(Fabric):
         )
 
     def check_pool(self, pool: PoolPlan, site: Site) -> Findings:
-        if not _is_on(pool):
+        if not has_domain(pool):
             return
         at = f"trainstack:pools.{pool.name}.computeDomain"
         if pool.machine.accelerator != "nvidia" or pool.machine.model not in ("gb200", "nvidia"):
@@ -67,10 +72,10 @@ class ComputeDomain(Fabric):
         pool = run.primary.pool
         if not (run.spans_nodes and run.accelerators) or pool.machine.parts > 1:
             return
-        if _is_on(pool) and run.primary.devices != pool.machine.accelerators:
+        if has_domain(pool) and run.primary.devices != pool.machine.accelerators:
             message = (
                 "only a pod with all of a node's GPUs joins the ComputeDomain, so these have no NVLink to their peers"
             )
             yield Finding("tcp-fallback", ("accelerators",), message, "remove accelerators")
-        elif not _is_on(pool) and pool.machine.model == "gb200" and "resourceClaims" not in str(run.spec.patch):
+        elif not has_domain(pool) and pool.machine.model == "gb200" and "resourceClaims" not in str(run.spec.patch):
             yield not_set_up(run, "NVLink between nodes", f"remove trainstack:pools.{pool.name}.computeDomain")

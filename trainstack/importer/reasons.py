@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from trainstack.accelerators.compute_domain import has_domain
 from trainstack.accelerators.gpudirect_variants import DAEMON_IMAGE
 from trainstack.cluster import names
 from trainstack.hardware.labels import HOSTNAME
@@ -189,8 +190,7 @@ def _is_wired(c: Change) -> bool:
 
 
 def _claims_the_pools_domain(c: Change) -> bool:
-    pool = c.context.run.primary.pool
-    return pool.machine.model == "gb200" and pool.spec.compute_domain is not False and len(c.before) == 1
+    return has_domain(c.context.run.primary.pool) and len(c.before) == 1
 
 
 def _of_the_fabric(c: Change) -> bool:
@@ -386,7 +386,8 @@ _RULES = (
 
     # Hardware that the pool wires.
     Rule("+", r"profile|librariesFirst|env[PJRT_DEVICE]|annotations[.*exclusive-topology]", "default", _POOL),
-    Rule("+", rf"{_CLAIMS}|pod(Anti)?Affinity.*", "default", _POOL),
+    Rule("+", rf"{_CLAIMS}|pod(Anti)?Affinity.*", "default", _POOL,
+         lambda c: any(wiring.affinity for wiring in c.context.run.primary.wirings)),
     Rule("+", ".*", "default", _POOL, _is_wired),
     Rule("-~", _CLAIMS, "changed", "the pods claim their pool's ComputeDomain", _claims_the_pools_domain),
     Rule("+-~", ".*", "changed", "the pool's fabric sets up GPUDirect", _of_the_fabric),
