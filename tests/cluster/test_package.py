@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -16,6 +17,7 @@ import pytest
 
 from tests.builders import ROOT
 from tests.cluster.harness import clean_env, run, wait_for
+from tests.docs.examples import blocks
 from tests.generated.snapshots import PLATFORMS
 from tests.releases import FIRST
 from trainstack.cluster import names
@@ -179,6 +181,19 @@ def test_a_new_project_deploys_and_its_keeper_works(source, request, wheel, repo
         (code,) = user.items("v1", "ConfigMap", f"{names.ROLE}=keeper")
         archive = zipfile.ZipFile(io.BytesIO(base64.b64decode(code["binaryData"][keeper_start.CODE])))
         assert {name: archive.read(name) for name in archive.namelist()} == keeper_code._sources()
+
+
+@pytest.mark.long
+def test_a_new_projects_readme_can_be_followed(from_git, tmp_path):
+    """Its first line installs trainstack and all its libraries into a new environment."""
+    with new_user(from_git, tmp_path) as user:
+        user.shell("trainstack init demo")
+        readme = user.demo / "README.md"
+        (block,) = blocks(readme)
+        (start,) = re.findall(r"run `(.*?)` before `pulumi up`", readme.read_text())
+        output = user.shell("cd demo\n" + block.text.replace("pulumi up", f"{start}\npulumi up --yes"))
+        assert re.search(r"(?m)^hello +hello-\w+ .*(pending|running)", output), output
+        user.running("hello", 2)
 
 
 @pytest.mark.long
