@@ -84,6 +84,35 @@ def test_a_key_that_nothing_reads_is_only_a_warning_whatever_the_policy(files, l
     assert advice in files.problems()[0].fix
 
 
+@pytest.mark.parametrize(
+    ("file", "key", "line"),
+    [
+        ("Pulumi.dev.yaml", "trainstack:policy", 3),
+        ("Pulumi.dev.yaml", "policy", 3),
+        ("Pulumi.yaml", "trainstack:policy", 2),
+    ],
+)
+def test_a_section_outside_config_is_not_ignored_in_silence(files, file, key, line):
+    texts = {"Pulumi.dev.yaml": STACK, "Pulumi.yaml": "name: demo\n"}
+    texts[file] += f"{key}: {{maxHourlyCost: 1}}\n"
+    for name, text in texts.items():
+        files.write(name, text)
+    assert places(files) == [("warning", "unused-config", file, line)]
+    assert files.problems()[0].fix == "indent it below config:, as trainstack:policy"
+
+
+@pytest.mark.parametrize(
+    ("section", "keys"),
+    [
+        (POOLS + "  trainstack:queues: {team: {quota: {gpu: 4}}}", "nodes"),
+        (POOLS.replace("nodes: 2", "nodes: 2, taints: ['a=b:NoSchedule']"), "effect, key, value"),
+    ],
+)
+def test_a_value_in_place_of_a_small_mapping_is_told_its_keys(files, section, keys):
+    (problem,) = files.write("Pulumi.dev.yaml", STACK + section).problems()
+    assert problem.message == "must be a mapping" and keys in problem.fix
+
+
 def test_a_secrets_value_may_be_in_the_namespace(files):
     secret = "  trainstack:secrets: {hf: {keys: {token: 'trainstack:token'}}}\n  trainstack:token: {secure: abc}\n"
     assert files.write("Pulumi.dev.yaml", STACK + secret).problems() == []

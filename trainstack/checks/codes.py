@@ -46,7 +46,7 @@ GROUPS: dict[str, dict[str, Code]] = {
         "unread-environment": _error(
             "Something is missing that may be in an ESC environment, which only Pulumi reads."
         ),
-        "unused-config": _warning("A `trainstack:` config key is neither a section nor the value of a secret."),
+        "unused-config": _warning("A `trainstack:` key has no effect: it is unknown, or is not below `config`."),
         "unused-override": _warning("An override names a job that does not exist."),
     },
     "Fit": {

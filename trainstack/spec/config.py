@@ -70,6 +70,7 @@ class Project:
     name: str
     document: Document
     defaults: dict[str, tuple[KeyPath, Any]]  # Pulumi.yaml's own config: the place and value of each key
+    outside: tuple[str, ...]  # its trainstack: keys that are not below config
 
     @classmethod
     def find(cls, start: Path) -> "Project":
@@ -96,7 +97,9 @@ class Project:
             elif entry.keys() - _DECLARATION:
                 message, fix = "is a bare mapping, which Pulumi refuses in this file", "indent it below a line value:"
                 raise Refused([document.problem("error", "invalid-value", ("config", key), message, fix)])
-        return cls(directory, data["name"], document, defaults)
+        return cls(
+            directory, data["name"], document, defaults, tuple(key for key in data if key.startswith("trainstack:"))
+        )
 
     def stack_files(self) -> dict[str, Path]:
         found = sorted(path for suffix in ("yaml", "yml") for path in self.directory.glob(f"Pulumi.*.{suffix}"))
@@ -153,7 +156,9 @@ class Project:
         shared = {name for base in bases for name in base.sections if f"trainstack:{name}" in inherited} - {"base"}
         top = {name: value for name, value in top.items() if name not in shared or value != in_file[name]}
         layers = (Layer(file, top), *bases)
-        return Config(self.name, stack, layers, values, spellings, complete=data.get("environment") is None)
+        outside = [(document, key) for key in data if key.startswith("trainstack:") or key in SECTIONS]
+        outside += ((self.document, key) for key in self.outside)
+        return Config(self.name, stack, layers, values, spellings, data.get("environment") is None, tuple(outside))
 
     def _base(self, document: Document) -> Layer:
         data = document.parse(with_nulls)
@@ -192,6 +197,7 @@ class Config:
     values: dict[str, Any]  # by namespace:key, without the bases'
     spellings: dict[str, str]  # each of those keys as it is written
     complete: bool  # false if Pulumi ESC adds keys that the file does not show
+    outside: tuple[tuple[Document, str], ...]  # sections that are not below config, where Pulumi ignores them
     platform: "Config | None" = None  # the one that it uses
 
     @cached_property
@@ -285,7 +291,12 @@ class Config:
                 )
             return replace(problem, message="is not a known key, and has no effect")
 
-        return first_of(keys, tell) + list(self._idle_nulls())
+        return [*first_of(keys, tell), *self._unindented(), *self._idle_nulls()]
+
+    def _unindented(self) -> Iterator[Problem]:
+        for document, key in self.outside:
+            fix = f"indent it below config:, as trainstack:{key.removeprefix('trainstack:')}"
+            yield document.problem("warning", "unused-config", (key,), "is outside config, so it has no effect", fix)
 
     def _idle_nulls(self) -> Iterator[Problem]:
         """A slip in a name would keep what was meant to go."""

@@ -82,6 +82,8 @@ def _retell(model: type[Model], error: ErrorDetails, data: Any, report: Reporter
         message, fix = "must be a single value", 'give just one; quote text that holds ": " or starts with { or ['
     elif kind == "string_type":
         message, fix = "is read by Pulumi as a number or boolean, which may change it", "put it in quotes"
+    elif kind == "model_type" and len(keys := _keys(model, loc)) <= 10:
+        message, fix = _MAPPING[0], f"write {{key: value}}, with keys from {', '.join(sorted(keys))}"
     elif (bound := next(iter(context), "")) in _BOUNDS:
         message, fix = f"{value} is out of range", f"make it {_BOUNDS[bound]} {context[bound]:,}"
     else:
