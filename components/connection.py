@@ -68,7 +68,7 @@ class Connection:
         if not settled.known and pulumi.runtime.is_dry_run():
             return None
         if not settled.value:
-            fix = "mend the error above, if there is one, or include what it comes from in --target"
+            fix = "fix the error above, if there is one, or include what it comes from in --target"
             raise Failure("the kubeconfig has no value, so nothing was changed", fix)
         return Kubeconfig.read(settled.value, self._site)
 

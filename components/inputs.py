@@ -157,7 +157,7 @@ def _values(
 def _validated(value: object, origin: Origin, secret: bool) -> Any:
     """Raises a ValueError of what is wrong and the fix, neither of which quotes a secret."""
     if value is None:
-        fix = "mend the error above, if there is one, or include what it comes from in --target"
+        fix = "fix the error above, if there is one, or include what it comes from in --target"
         raise ValueError("has no value", fix)
     is_list = origin.slot.is_list
     items = value if is_list and isinstance(value, list | tuple) else [value]

@@ -226,7 +226,7 @@ def _created(resource: pulumi.CustomResource) -> dict[str, Any]:
     """Its metadata, once Pulumi has created or updated it."""
     metadata: dict[str, Any] | None = resolved(metadata_of(resource))
     if not metadata or not metadata.get("uid"):
-        fix = "mend the error above, if there is one, or run `pulumi up` once without --target"
+        fix = "fix the error above, if there is one, or run `pulumi up` once without --target"
         raise Failure("the ConfigMaps that own the runs' records were not created", fix)
     return metadata
 

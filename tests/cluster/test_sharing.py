@@ -74,7 +74,8 @@ def test_a_team_borrows_is_preempted_and_cannot_touch_the_other(estate):
     vision.up()
     vision.running("detect", 3)
     nlp.wait_for(lambda: not nlp.pods(), "the borrower's pods to go")
-    assert states(nlp)["llama"]["state"] == "queued"
+    llama = states(nlp)["llama"]
+    assert llama["state"] == "queued" and "another queue needed the quota" in llama["reason"]["message"]
     shown = json.loads(platform.trainstack("status", "--teams", "--json").stdout)["teams"]
     assert {team["namespace"]: [run["state"] for run in team["runs"]] for team in shown} == {
         nlp.namespace: ["queued"],

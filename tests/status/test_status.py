@@ -385,7 +385,7 @@ def test_history_is_read_only_when_it_is_asked_for(lab):
     ("keys", "advice"),
     [
         ({"output": None}, "o train again, set `run: 2`"),
-        ({}, " from its checkpoints, set `resume: {run}`; without that"),
+        ({}, " from its checkpoints, set `resume: {run}`. Otherwise"),
         ({"resume": "train-0a", "run": 4}, " from its checkpoints, keep `resume` and set `run: 5`"),
         ({"matrix": {"RATE": ["1"]}}, "`resume: {run}`; raising `run`"),
     ],

@@ -124,9 +124,20 @@ def logs(
     if not readers and not any(kept):
         raise _no_output(runs[0], observed, previous)
     if failures:
-        lines = (f"cannot read {it.container} of pod {it.pod}: {failure.message}" for it, failure in failures.items())
-        local = "the embedded cluster executes no containers, so its pods have no logs"
-        raise Failure("\n".join(lines), local if plan.site.platform == "local" else "")
+        raise _unreadable(failures, plan.site.platform == "local")
+
+
+def _unreadable(failures: dict["Source", Failure], simulated: bool) -> Failure:
+    from trainstack.cluster.client import Rejected
+
+    def cause(failure: Failure) -> str:
+        # The API server fails to reach a simulated node, in words that explain nothing.
+        no_node = simulated and isinstance(failure, Rejected) and failure.status >= 500
+        return "the embedded cluster executes no containers" if no_node else failure.message
+
+    return Failure(
+        "\n".join(f"cannot read {it.container} of pod {it.pod}: {cause(why)}" for it, why in failures.items())
+    )
 
 
 def _runs_with_logs(shown: Sequence["Standing"]) -> list["Standing"]:

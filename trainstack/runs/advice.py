@@ -11,7 +11,8 @@ def training_again(record: Record, plan: Plan) -> str:
     retry = f"to retry it unchanged, run `trainstack retry {record.run} -s {plan.stack.name}`"
     if not _has_checkpoints(record):
         return f"{retry}. Or, {with_an_edit(record, plan)}"
-    return f"{retry}, which keeps its directory. If it needs a change: {with_an_edit(record, plan)}"
+    edit = with_an_edit(record, plan).removeprefix("to ")
+    return f"{retry}, which keeps its directory. To change the job and {edit}"
 
 
 def with_an_edit(record: Record, plan: Plan) -> str:
@@ -31,7 +32,7 @@ def with_an_edit(record: Record, plan: Plan) -> str:
         )
     if job and job.spec.resume == owner:
         return f"{keeping}, keep `resume` and {raised}"
-    return f"{keeping}, set `resume: {owner}`; without that, an edit or a higher `run` starts from scratch"
+    return f"{keeping}, set `resume: {owner}`. Otherwise the new run starts from scratch"
 
 
 def _has_checkpoints(record: Record) -> bool:

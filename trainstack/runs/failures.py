@@ -34,7 +34,7 @@ def failure(job: Manifest, pods: Sequence[Manifest], events: Sequence[Manifest],
     failed = workload.failure(job)
     if "deadline" in f"{failed.get('reason')} {failed.get('message')}".lower():
         return Reason("deadline", "it ran past its deadline", "raise `deadline`")
-    fix = f"read {logs}, and mend the job if it is at fault"
+    fix = f"find the cause in {logs}"
     # The pod at fault may be gone while its peers, which only followed it, are still there.
     exits = filter(
         None, map(workload.reported_exit, sorted(events, key=lambda each: each.get("reason") != "OOMKilled"))

@@ -120,6 +120,9 @@ def _queued(job: Manifest, workload: Manifest | None, stack: str) -> Reason:
         )
         return Reason("quota", f"queue {queue} does not admit runs from this namespace: {one_line(detail)}", fix)
     if conditions.get("Evicted", {}).get("reason") == "Preempted":
+        if conditions.get("Preempted", {}).get("reason", "").startswith("InCohort"):
+            message = f"it was preempted, because another queue needed the quota that {queue} had borrowed"
+            return Reason("preempted", message, "wait: it restarts automatically when there is room")
         return Reason("preempted", f"queue {queue} preempted it for another run; it restarts automatically", others)
     if short := re.findall(r"insufficient unused quota for (\S+) in flavor \S+ (\S+) more needed", detail):
         # A quota of whole nodes runs out of every resource at once, so name only the devices.
