@@ -93,6 +93,7 @@ def test_an_unknown_price_is_never_zero(committed):
     text = against(committed)
     assert "$40.00 → $40.00 + unknown an hour\n" in text
     assert "$0.00" not in text
+    assert "accelerators, price unknown" in against(committed.write_job(pool="lab"))
 
 
 def test_the_platforms_changes_are_told_and_danger_comes_first(committed):
@@ -220,6 +221,23 @@ def test_a_stop_that_only_pulumi_foresees_is_a_danger(files):
     name, parent = plan.runs[0].name, "urn:pulumi:dev::demo::trainstack:jobs:BatchJob"
     step = Step("delete", f"{parent}$kubernetes:batch/v1:Job::{name}", f"{parent}::{name}", True, {}, None, False)
     assert with_steps(of_runs(plan, before), plan, before, [step]).dangers == [f"Stops `{name}` (running for 3h)."]
+
+
+@pytest.mark.parametrize(
+    ("op", "old", "new", "detail"),
+    [
+        ("create", None, {"data": {"gpu": "a"}}, "`exclude` adds `a`"),
+        ("update", {"data": {"gpu": "a", "cpu": "c"}}, {"data": {"gpu": "a\nb", "cpu": "c"}}, "`exclude` adds `b`"),
+        ("delete", {"data": {"gpu": "a"}}, None, "`exclude` removes `a`"),
+    ],
+)
+def test_a_preview_shows_an_exclusion_as_a_change_of_its_pool(files, op, old, new, detail):
+    before, plan = observed(files.write_job()), files.plan()
+    step = Step(op, "urn:pulumi:dev::demo::kubernetes:core/v1:ConfigMap::demo-dev-excluded", "", True, old, new, False)
+    summary = of_runs(plan, before)
+    assert "without a Pulumi preview" in summary.basis
+    summary = with_steps(summary, plan, before, [step])
+    assert summary.parts == [PartChange("update", "pool", "gpu", detail)] and "without" not in summary.basis
 
 
 TOKENS = {

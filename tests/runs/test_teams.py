@@ -74,6 +74,21 @@ def test_the_platform_takes_nothing_from_under_a_teams_run(files, cluster, old, 
     assert not errors(files, cluster, "platform")
 
 
+@pytest.mark.parametrize("stack", ["platform", "nlp"])
+def test_an_exclusion_that_leaves_a_run_too_few_nodes_is_a_warning(files, cluster, stack):
+    def found():
+        deployed = Deployed(objects=frozenset([("ConfigMap", "demo-platform-offer")] if stack == "platform" else ()))
+        problems = Update.look(cluster, files.plan(stack), deployed).review.problems
+        return [each for each in problems if each.code == "pool-shrunk"]
+
+    cluster.submit(run := files.run("nlp"))
+    assert not found()
+    edit(files.directory, "platform", "nodes: 4", "nodes: 4, exclude: [demo-platform-a100-node-3]")
+    (problem,) = found()
+    assert (problem.severity, problem.file) == ("warning", "Pulumi.platform.yaml")
+    assert run.name in problem.message and "needs 32 accelerators, and pool a100 now has 24 outside" in problem.message
+
+
 def test_a_platform_that_has_no_teams_left_in_its_files_still_sees_them(files, cluster):
     cluster.pod(cluster.submit(files.run("nlp")))
     for namespace in ("nlp", "vision"):

@@ -154,8 +154,14 @@ def test_a_deleted_pod_s_lack_of_memory_outweighs_its_peers_exits(lab, peer_is_l
     assert lab.standing().reason.message == "rank 1 ran out of memory"
 
 
-def test_a_waiting_run_says_that_its_pool_has_shrunk(lab):
-    lab.submit(nodes=4)
+@pytest.mark.parametrize("partly_placed", [False, True])
+def test_a_waiting_run_says_that_its_pool_has_shrunk(lab, partly_placed):
+    job = lab.submit(nodes=4)
+    if partly_placed:
+        lab.cluster.pod(job, 0)
+        unplaced = {"type": "PodScheduled", "status": "False", "message": "0/4 nodes are available"}
+        lab.cluster.pod(job, 1, "Pending")["status"]["conditions"] = [unplaced]
+        assert (lab.standing().state, lab.standing().reason.code) == ("running", "no-node")
     pools = json.loads(lab.plan.stack.environment.model_dump_json(by_alias=True, exclude_unset=True))["pools"]
     lab.files.write_stack(pools={"gpu": pools["gpu"] | {"nodes": 3}})
     assert "it needs 32 accelerators, and pool gpu now has 24" in lab.standing().reason.message

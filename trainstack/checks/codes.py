@@ -185,6 +185,7 @@ GROUPS: dict[str, dict[str, Code]] = {
         "other-state": _warning("The cluster has the stack, or runs of it, that Pulumi's state does not have."),
         "renamed": _warning("A job was renamed, so its training is repeated."),
         "in-use": _error("An active run relies on something that is changed or removed."),
+        "pool-shrunk": _reminder("An active run needs more accelerators than its pool now has."),
         "deletes-data": _error("The change would delete a claim or namespace that was deployed as disposable."),
         "handed-over": _warning("An object that the stack created is now marked `existing`, so the update deletes it."),
         "claim-changed": _error("A claim's class, access or source is changed."),

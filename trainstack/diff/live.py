@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trainstack.cluster.connect import connect
+from trainstack.cluster.cordons import list_name
 from trainstack.diff.jobs import Earlier, arriving, changed_caps, changed_keeps, leaving
 from trainstack.diff.offline import describe, environment_parts
 from trainstack.diff.summary import JobChange, Load, PartAction, PartChange, Summary, code
-from trainstack.diff.values import phrases, unified
+from trainstack.diff.values import differing, phrases, unified
 from trainstack.engine.preview import Step, name_in, preview_steps, type_in
 from trainstack.messages.problems import Failure, errors
 from trainstack.messages.wording import some
@@ -23,7 +24,6 @@ from trainstack.runs.terms import as_amended
 from trainstack.spec.quantities import show_seconds
 from trainstack.workloads import WORKLOAD_OF_KIND
 
-_BASIS = "Based on a Pulumi preview and the runs in the cluster"
 # Codes of warnings that would only repeat a row of the table.
 _IN_THE_TABLE = ("held", "stops-run", "withdrawn")
 _KIND_OF_MODULE = {
@@ -61,7 +61,7 @@ def of_runs(plan: Plan, observed: Observed) -> Summary:
     starting = (run for run in decision.submit if not decision.submit_held.get(run.name))
     return Summary(
         plan.stack.name,
-        _BASIS,
+        "Based on the runs in the cluster, without a Pulumi preview",
         live=True,
         keeper=bool(plan.stack.environment.keeper),
         problems=[problem for problem in result.problems if problem.code not in _IN_THE_TABLE],
@@ -141,7 +141,8 @@ def with_steps(summary: Summary, plan: Plan, observed: Observed, steps: Sequence
     # Runs come last, since they are long and may be cut off.
     ordered = sorted(changed, key=lambda step: (_is_of_run(step), step.op == "create", step.urn))
     raw = "".join(map(_raw_step, ordered))
-    return replace(summary, dangers=dangers, parts=parts, raw=raw)
+    basis = "Based on a Pulumi preview and the runs in the cluster"
+    return replace(summary, basis=basis, dangers=dangers, parts=parts, raw=raw)
 
 
 def _is_of_run(step: Step) -> bool:
@@ -175,6 +176,8 @@ def _part_changes(plan: Plan, steps: Sequence[Step]) -> Iterator[PartChange]:
             # Pools and volumes count even where they declare no object.
             if step.type in ("trainstack:pools:NodePool", "trainstack:storage:Volume"):
                 components[owner(replace(step, parent=step.urn))] = step
+        elif (step.kind, step.name) == ("ConfigMap", list_name(plan.site)):
+            yield from _exclusions(step)
         elif not _is_of_run(step) and not (step.op == "create" and step.type.startswith("pulumi:providers:")):
             objects[owner(step)].append(step)
     for key in {**components, **objects}:
@@ -193,6 +196,14 @@ def _part_changes(plan: Plan, steps: Sequence[Step]) -> Iterator[PartChange]:
         elif changed or details:
             action: PartAction = "replace" if any(step.op == "replace" for step in changed) else "update"
             yield PartChange(action, *key, some(details or dict.fromkeys(filter(None, map(step_detail, changed)))))
+
+
+def _exclusions(step: Step) -> Iterator[PartChange]:
+    """The list of excluded nodes stands for the cordons, which are not Pulumi's resources."""
+    was, now = ((side or {}).get("data", {}) for side in (step.old, step.new))
+    for pool in differing(was, now) if step.op != "same" else ():
+        old, new = ({"exclude": side.get(pool, "").split()} for side in (was, now))
+        yield PartChange("update", "pool", pool, some(phrases(old, new)))
 
 
 def step_detail(step: Step) -> str:

@@ -117,14 +117,17 @@ def _totals(summary: Summary) -> str:
     if before is None or after is None:
         return ""
     scope = "Active runs" if summary.live else "If all runs are active at once"
+    priced = after.known_cost or not after.unpriced
     if before == after:
-        return f"{scope}: {counted(after.accelerators, 'accelerator')}, {cost(after)} an hour, as before"
+        price = f"{cost(after)} an hour" if priced else "price unknown"
+        return f"{scope}: {counted(after.accelerators, 'accelerator')}, {price}, as before"
     delta = ""
     if before.hourly_cost is not None and after.hourly_cost is not None and before.known_cost != after.known_cost:
         difference = after.known_cost - before.known_cost
         delta = f" ({'+' if difference > 0 else '-'}{dollars(abs(difference))})"
     accelerators = f"{before.accelerators:,} → {after.accelerators:,} accelerators"
-    return f"{scope}: {accelerators}, {cost(before)} → {cost(after)} an hour{delta}"
+    price = f"{cost(before)} → {cost(after)} an hour{delta}" if priced else "price unknown"
+    return f"{scope}: {accelerators}, {price}"
 
 
 def of_drift(stack: str, found: Sequence["Drift"]) -> Report:

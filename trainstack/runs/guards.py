@@ -11,7 +11,7 @@ from trainstack.plan.stack import Plan
 from trainstack.runs.decide import Decision
 from trainstack.runs.notices import stop_command
 from trainstack.runs.observed import Ledger, Observed, ObservedRun
-from trainstack.runs.uses import changed_uses, owned_objects
+from trainstack.runs.uses import changed_uses, outgrown, owned_objects
 
 _CANNOT_FOLLOW = "changes in a way that existing pods cannot pick up"
 _SECTION_OF_KIND: dict[str, Section] = {
@@ -44,6 +44,15 @@ def _taken_away(run: ObservedRun, plan: Plan) -> Iterator[Problem]:
     queue = environment.queues.get(name := run.record.queue or "")
     if queue and not queue.existing and run.record.pool not in queue.quota:
         yield _in_use(run, plan, ("queues", name), f"loses its quota in pool {run.record.pool}")
+    yield from _stranded(run, plan)
+
+
+def _stranded(run: ObservedRun, plan: Plan, team: str | None = None) -> Iterator[Problem]:
+    """Never an error: pods that have nodes keep them, and a bad node must be excluded whatever runs."""
+    if size := outgrown(run.record, plan.site):
+        message = f"the active run {run.name}{f' of team {team}' if team else ''} {size}"
+        fix = "restore the pool's size before the run has to start or restart, or some of its pods will wait for ever"
+        yield plan.stack.problem("warning", "pool-shrunk", ("pools", run.record.pool), message, fix)
 
 
 def taken_from_team(run: ObservedRun, team: Site, changed: Collection[str], plan: Plan) -> Iterator[Problem]:
@@ -54,6 +63,7 @@ def taken_from_team(run: ObservedRun, team: Site, changed: Collection[str], plan
         yield _in_use(
             run, plan, (section, name), change if name in entries(platform, section) else "is removed", team.namespace
         )
+    yield from _stranded(run, plan, team.namespace)
     occupied = [pod["spec"].get("nodeName") or "" for pod in run.pods]
     # A cloud keeps a busy node of a pool that shrinks. The embedded cluster does so only for the stack's own runs.
     for pool in (pool for pool in team.pools.values() if pool.simulated and f"pools/{pool.name}" in changed):

@@ -82,7 +82,9 @@ def _harm_to_teams(kube: Kube, plan: Plan, decision: Decision) -> Iterator[Probl
         for deployed in kube.items(Ref("v1", "ConfigMap"), required=True, labelSelector=selector):
             now = offer(team_site(site, namespace := deployed["metadata"]["namespace"]))
             changed[namespace] = {key for key, was in _offered(deployed).items() if now.get(key) != was}
-        teams = team_plans(kube, site, sorted(namespace for namespace, keys in changed.items() if keys))
+        # An exclusion is no part of the offer, and yet can leave a team's run too few nodes.
+        excludes = any(pool.spec.exclude for pool in site.pools.values())
+        teams = team_plans(kube, site, sorted(namespace for namespace, keys in changed.items() if keys or excludes))
     except Rejected as error:
         fix = "deploying a platform stack needs permission to list configmaps in every namespace"
         raise Failure(f"cannot see the teams' runs: {error.message}", fix) from error

@@ -1,13 +1,16 @@
 """What runs rely on and what a stack owns, in the form that is stored to tell later whether it has changed."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from trainstack.plan.identity import digest
 from trainstack.plan.references import Section, entries
 from trainstack.plan.site import Site
 from trainstack.plan.topology import levels
 from trainstack.spec.inputs import filled, inputs_in, value_of
+
+if TYPE_CHECKING:
+    from trainstack.runs.record import Record
 
 
 def fingerprint(site: Site, section: Section, name: str) -> str | None:
@@ -38,6 +41,15 @@ def changed_uses(uses: dict[str, str], site: Site) -> Iterator[tuple[Section, st
         section, name = cast(tuple[Section, str], key.split("/"))
         if fingerprint(site, section, name) != was:
             yield section, name
+
+
+def outgrown(record: "Record", site: Site) -> str | None:
+    """How a submitted run is larger than its pool is now, if it is."""
+    pool = site.pools.get(record.pool)
+    if not pool or record.accelerators <= (most := pool.open_nodes * pool.allocatable.get(pool.accelerator or "", 0)):
+        return None
+    left = " outside its `exclude`" if pool.open_nodes < pool.spec.nodes else ""
+    return f"needs {record.accelerators} accelerators, and pool {pool.name} now has {most}{left}"
 
 
 class ClaimFingerprint(NamedTuple):

@@ -13,7 +13,7 @@ from trainstack.runs.advice import training_again, with_an_edit
 from trainstack.runs.failures import Reason, container_statuses, crashes, failure, one_line, pod_title, rank_of
 from trainstack.runs.observed import Observed, ObservedRun
 from trainstack.runs.progress import conditions_of, is_refusal, unfinished
-from trainstack.runs.uses import changed_uses
+from trainstack.runs.uses import changed_uses, outgrown
 from trainstack.status.admission import other_than_quota
 from trainstack.workloads.mpi_job import MpiJob
 
@@ -40,7 +40,8 @@ def reason_of(seen: ObservedRun, observed: Observed, plan: Plan) -> Reason | Non
         failed = failure(seen.job, seen.pods, seen.events, logs)
         again = (with_an_edit if failed.code in _NEED_AN_EDIT else training_again)(seen.record, plan)
         return failed._replace(next=f"{failed.next}. {again[0].upper()}{again[1:]}")
-    if seen.phase != "running" and (reason := _changed(seen, plan) or _beyond_quota(seen, plan)):
+    unplaced = any(conditions_of(pod).get("PodScheduled", {}).get("status") == "False" for pod in unfinished(seen.pods))
+    if (seen.phase != "running" or unplaced) and (reason := _changed(seen, plan) or _beyond_quota(seen, plan)):
         return reason
     if seen.phase == "queued":
         return _queued(seen.job, seen.workload, stack)
@@ -72,10 +73,8 @@ def _changed(seen: ObservedRun, plan: Plan) -> Reason | None:
     if not plan.site.pools:
         return None
     changes = [f"{section}.{name} has changed" for section, name in changed_uses(record.uses, plan.site)]
-    pool = plan.site.pools.get(record.pool)
-    if pool and record.accelerators > (most := pool.open_nodes * pool.allocatable.get(pool.accelerator or "", 0)):
-        left = " outside its `exclude`" if pool.open_nodes < pool.spec.nodes else ""
-        changes.append(f"it needs {record.accelerators} accelerators, and pool {pool.name} now has {most}{left}")
+    if size := outgrown(record, plan.site):
+        changes.append(f"it {size}")
     if not changes:
         return None
     message = f"the environment has changed since it was submitted: {'; '.join(changes)}"
