@@ -52,6 +52,7 @@ BEFORE = {
     "local-cluster.md": with_a_job,
     "preflight.md": with_a_job,
     "research.md": lambda reader, cluster: None,
+    "sharing.md": lambda reader, cluster: None,
 }
 
 

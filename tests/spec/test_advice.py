@@ -61,6 +61,7 @@ def test_another_tools_word_is_explained(files, line, advice):
         ("v6e-16", "ct6e-standard-4t"),
         ("e2-standard-4", "describe it"),
         ("g4dn.xlarge", "describe it"),
+        ("p5.48xl", "did you mean p5.48xlarge?"),
         ("p4d-24xlarge", "did you mean p4d.24xlarge?"),
     ],
 )

@@ -200,5 +200,7 @@ def quota(run: Run, site: Site, quotas: Quotas) -> Findings:
     if own is None:
         yield Finding("quota", ("queue",), f"{name} has no quota in pool {pool.name}, so it never admits this", fix=fix)
     else:
+        # A quota of whole nodes runs out of every resource at once, and the accelerators say it best.
+        short = [each for each in short if each == pool.accelerator] or short
         amounts = (f"{about(each, asked[each])} of {each} (quota {about(each, most.get(each, 0))})" for each in short)
         yield Finding("quota", ("queue",), f"{name} never admits a run of {', '.join(amounts)}", fix=fix)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from trainstack.status.history import History, PastRun, Period
     from trainstack.status.watch import Watch
 
-_PRICES = "These are list prices in US dollars, for the workers' share of their nodes. They are not a bill."
+_PRICES = "These are list prices in US dollars, for each run's share of its nodes. They are not a bill."
 _UNSEEN = "<= marks an upper bound: time when a run's state was not observed is charged in full."
 _IN_A_TABLE = 50
 _EPOCH = datetime.fromtimestamp(0, UTC)

@@ -1,6 +1,7 @@
 """The options that commands share, and finding the stack that they mean."""
 
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,6 +33,9 @@ def stack_name(cwd: Path, stack: str | None) -> str:
     stacks = list(Project.find(cwd).stack_files())
     if len(stacks) > 1 and "dev" not in stacks:
         raise Failure("there are several stacks", f"choose one with -s: {', '.join(stacks)}")
+    if len(stacks) > 1 and sys.stderr.isatty():
+        # Someone may expect the one that `pulumi stack select` chose.
+        print("Using stack dev. Choose another with -s.", file=sys.stderr)
     return stacks[0] if len(stacks) == 1 else "dev"
 
 

@@ -264,7 +264,7 @@ class _Builder:
             self.length += len(key)
             if key in lines:
                 message = f"sets {show_path((*path, key))} again, after line {lines[key]}"
-                raise self.refuse(event, message, "keep one of the two", "duplicate-key")
+                raise self.refuse(event, message, "merge the two, or keep one", "duplicate-key")
             lines[key] = line
             value = self.value(self.next(), (*path, key))
             if key == "<<" and not event.style:

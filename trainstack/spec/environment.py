@@ -209,7 +209,8 @@ class Dcgm(Model):
     """NVIDIA's exporter of GPU metrics, on every pool of NVIDIA GPUs."""
 
     image: Image = Field(
-        "nvcr.io/nvidia/k8s/dcgm-exporter:4.5.3-4.8.2-distroless", description="Of exporter 4.6.0 or later."
+        "nvcr.io/nvidia/k8s/dcgm-exporter:4.5.3-4.8.2-distroless",
+        description="The exporter must be 4.6.0 or later. Its version is the second one in the tag.",
     )
 
 

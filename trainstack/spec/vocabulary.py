@@ -147,5 +147,6 @@ def for_machine(name: str, known: Collection[str]) -> str:
     describe = "describe it under trainstack:machines"
     if re.match(r"ct[0-9]|v[0-9]+[a-z]*-[0-9]|.*tpu", name.lower()):
         return f"name a host's machine type, such as ct6e-standard-4t, and the slice's shape as topology; or {describe}"
-    match = nearest(name, (each for each in known if family(each) == family(name) or plain(each) == plain(name)))
+    related = [each for each in known if family(each) == family(name) or plain(each) == plain(name)]
+    match = nearest(re.sub("xl$", "xlarge", name), related)
     return f"did you mean {match}? If not, {describe}" if match else describe
