@@ -2,9 +2,8 @@
 
 import json
 import shutil
+import subprocess
 import sys
-import zipfile
-from importlib import metadata
 from pathlib import Path
 
 import pip
@@ -20,7 +19,7 @@ from trainstack.runs.keeper_code import LIBRARIES
 
 pytestmark = [pytest.mark.xdist_group("kubelet"), pytest.mark.long]
 
-# The wheels are made from this Python's packages, so the image needs the same version.
+# The wheels are downloaded for this Python, so the image needs the same version.
 IMAGE = {(3, 11): "localhost/debian:12", (3, 12): "localhost/pytorch:2.13"}.get(sys.version_info[:2])
 
 
@@ -32,18 +31,18 @@ class PodRelay(Relay):
         super().server_bind()
 
 
-def stock_index(folder):
-    """pip, and a wheel of each library as it is installed here."""
+@pytest.fixture(scope="module")
+def wheels(tmp_path_factory):
+    """pip, and each library at the keeper's pin. A module's fixture runs outside the sandbox, so it has a network."""
+    folder = tmp_path_factory.mktemp("keeper") / "wheels"  # the pod may not read one that pytest makes
     shutil.copytree(Path(pip.__file__).parent, folder / "python/pip")
-    for library in (metadata.distribution(each.partition("==")[0]) for each in LIBRARIES):
-        tag = next(line[5:] for line in library.read_text("WHEEL").splitlines()[::-1] if line.startswith("Tag: "))
-        with zipfile.ZipFile(folder / f"{library.name.replace('-', '_')}-{library.version}-{tag}.whl", "w") as wheel:
-            for file in (each for each in library.files if each.suffix != ".pyc" and each.parts[0] != ".."):
-                wheel.write(file.locate(), str(file))
+    download = "download", "--quiet", "--no-deps", "--only-binary", ":all:", "--dest", folder, *LIBRARIES
+    subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+    return folder
 
 
 @pytest.mark.skipif(not IMAGE, reason="no image here has this version of Python")
-def test_the_pod_installs_its_libraries_and_runs_a_pipeline(real_cluster, tmp_path):
+def test_the_pod_installs_its_libraries_and_runs_a_pipeline(real_cluster, wheels, tmp_path):
     project = Project(tmp_path, real_cluster)
     project.write_stack(tutorial.sections() | {"keeper": {"image": IMAGE}})
     step = jobs.SMALL | {"kind": "batch", "command": ["sh", "/job/step.sh"], "keep": 0}
@@ -53,7 +52,7 @@ def test_the_pod_installs_its_libraries_and_runs_a_pipeline(real_cluster, tmp_pa
     kube, name, relay = project.kube, f"{project.label}-keeper", PodRelay(real_cluster)
     deployment = Ref("apps/v1", "Deployment", project.namespace, name)
 
-    stock_index(real_cluster.file("/run/wheels"))
+    shutil.copytree(wheels, real_cluster.file("/run/wheels"))
     env = {"KUBERNETES_SERVICE_HOST": "kubernetes.default.svc", "KUBERNETES_SERVICE_PORT": relay.server_address[1]}
     env |= {"PYTHONPATH": "/wheels/python", "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": "/wheels"}
     pod = kube.get(deployment)["spec"]["template"]["spec"]
