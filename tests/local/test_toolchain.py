@@ -140,3 +140,10 @@ class TestDaemons:
         daemons.start(Daemon("etcd", ["/bin/sh", "-c", "echo data is corrupt"]))
         with pytest.raises(Failure, match=r"etcd stopped.*\n +data is corrupt"):
             daemons.wait("kube-apiserver", lambda: False)
+
+    @pytest.mark.parametrize("cause", ["panic: nil map", "fatal error: concurrent map writes"])
+    def test_the_cause_of_a_crash_is_shown_however_long_the_stacks_after_it(self, tmp_path: Path, cause: str) -> None:
+        daemons = Daemons(tmp_path)
+        daemons.start(Daemon("controllers", ["/bin/sh", "-c", f"echo started; echo {cause}; /usr/bin/seq 500"]))
+        with pytest.raises(Failure, match=rf"ends:\n +{cause}\n +\.\.\.\n +493\n"):
+            daemons.wait("controllers", lambda: False)

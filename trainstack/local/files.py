@@ -56,5 +56,9 @@ def link(path: Path, target: Path) -> None:
     path.symlink_to(target)
 
 
-def tail(log: Path, lines: int = 8) -> str:
-    return "\n".join(f"    {line[:300]}" for line in log.read_text(errors="replace").splitlines()[-lines:])
+def tail(log: Path, count: int = 8) -> str:
+    """A log's last lines. Go prints every goroutine's stack after the cause of a crash, so that line is kept too."""
+    lines = log.read_text(errors="replace").splitlines()
+    causes = [line for line in lines[:-count] if line.startswith(("panic: ", "fatal error: "))]
+    shown = [causes[0], "...", *lines[-count:]] if causes else lines[-count:]
+    return "\n".join(f"    {line[:300]}" for line in shown)

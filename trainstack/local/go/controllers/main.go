@@ -30,6 +30,8 @@ func must(err error) {
 }
 
 func main() {
+	// First, because the scheme has no lock and every client's goroutines read it.
+	must(kubeflow.AddToScheme(scheme.Scheme))
 	ctrl.SetLogger(zap.New())
 	ctx := ctrl.SetupSignalHandler()
 	config := ctrl.GetConfigOrDie()
@@ -51,7 +53,6 @@ func main() {
 	// Upstream sets these by flags. Without an image, the workers of a job that has a master are refused.
 	training.Config.PyTorchInitContainerImage = training.PyTorchInitContainerImageDefault
 	training.Config.PyTorchInitContainerMaxTries = training.PyTorchInitContainerMaxTriesDefault
-	must(kubeflow.AddToScheme(scheme.Scheme))
 	manager, err := ctrl.NewManager(config, ctrl.Options{Metrics: metrics.Options{BindAddress: "0"}})
 	must(err)
 	must(pytorch.NewReconciler(manager, common.GenNonGangSchedulerSetupFunc()).SetupWithManager(manager, workers))
