@@ -127,7 +127,10 @@ def test_a_node_goes_after_five_empty_minutes_and_never_under_a_job(eks):
 
     wait_for(left, "the empty nodes to go", 180)
     assert (eks.nodes("gpu"), eks.nodes("recent")) == (running, recent)
-    assert not any("deletionTimestamp" in claim["metadata"] for name in ("gpu", "recent") for claim in eks.claims(name))
+    # A NodeClaim goes a moment after its node, so those of the empty nodes may still be terminating.
+    claims = [*eks.claims("gpu"), *eks.claims("recent")]
+    staying = [claim for claim in claims if "deletionTimestamp" not in claim["metadata"]]
+    assert {claim["status"]["nodeName"] for claim in staying} == running | recent
     assert pods_of(eks, "running") == before
 
 
